@@ -1,0 +1,3 @@
+from dmx.cli import main
+
+main()

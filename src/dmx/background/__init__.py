@@ -1,0 +1,1 @@
+"""Runs that dmx drives itself, with a headless agent in a worktree."""

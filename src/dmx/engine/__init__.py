@@ -1,0 +1,1 @@
+"""Loops, run state, transitions, the store and the validator runner."""

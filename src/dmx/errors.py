@@ -1,0 +1,17 @@
+"""The one family of expected errors. Each entry point converts it once."""
+
+from collections.abc import Iterable
+
+
+class DmxError(Exception):
+    """A failure that the user can act on. The message names the cause and the remedy."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known name, to end an error message with."""
+    import difflib
+
+    names = sorted(known)
+    if close := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Known: {', '.join(names[:12])}{', …' if len(names) > 12 else ''}." if names else ""

@@ -1,0 +1,1 @@
+"""What can be known about the code: its tree, its tests and their results."""

@@ -1,0 +1,1 @@
+"""The model proxy: policy and metering."""

@@ -1,0 +1,1 @@
+"""The outside world: files, processes, git, GitHub and Jira."""

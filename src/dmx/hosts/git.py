@@ -1,0 +1,113 @@
+"""The one place that runs git."""
+
+import os
+import re
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dmx.errors import DmxError
+from dmx.hosts import processes
+
+TIMEOUT_SECONDS = 600
+_BUSY = re.compile(rb"\.lock': File exists|could not lock config file|cannot lock ref .* but expected")
+_URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+@")
+
+
+class GitError(DmxError):
+    """git refused. The message holds its own reason."""
+
+
+class Change(NamedTuple):
+    """One path that differs between two trees. A blob id is None where the file does not exist."""
+
+    path: str
+    old: str | None
+    new: str | None
+
+
+class Git:
+    """git in one folder. Paths in results are relative to the top of the repo."""
+
+    def __init__(self, cwd: Path, env: Mapping[str, str] | None = None) -> None:
+        self.cwd = cwd
+        self.env = {
+            **(os.environ if env is None else env),
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_EDITOR": "true",
+            "LC_MESSAGES": "C",
+        }
+
+    def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        """Standard output as bytes. Waits a little for a lock that an IDE or another run holds."""
+        for pause in (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.5, None):
+            code, out, err = self._call(args, stdin, env)
+            if code == 0:
+                return out
+            if pause is None or not _BUSY.search(err):
+                break
+            time.sleep(pause)
+        reason = _URL_PASSWORD.sub("***@", (out[-1500:] + err[-1500:]).decode(errors="replace").strip())
+        raise GitError(f"git {args[0]} failed: {reason}")
+
+    def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        """Standard output as text, less its last line end."""
+        return self.raw(*args, stdin=stdin, env=env).decode(errors="surrogateescape").rstrip("\n")
+
+    def ask(self, *args: str) -> str | None:
+        """Like `run`, for a question whose answer may be no: None if git exits with an error."""
+        try:
+            return self.run(*args)
+        except GitError:
+            return None
+
+    def commit_of(self, ref: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+    def changes(self, old: str, new: str, *paths: str) -> list[Change]:
+        """The files that differ between two trees or commits. A rename is a removal and an addition."""
+        fields = self.run("diff-tree", "-r", "-z", "--no-renames", old, new, "--", *paths).split("\0")
+        found = []
+        for info, path in zip(fields[::2], fields[1::2], strict=False):
+            before, after = (blob if blob.strip("0") else None for blob in info.split()[2:4])
+            found.append(Change(path, before, after))
+        return found
+
+    def blobs(self, names: Sequence[str]) -> list[bytes | None]:
+        """The contents of many objects (ids, or `tree:path`) in one call; None for a missing one."""
+        out = self.raw("cat-file", "--batch", stdin=os.fsencode("\n".join(names))) if names else b""
+        contents: list[bytes | None] = []
+        at = 0
+        for _ in names:
+            end = out.index(b"\n", at)
+            last = out[at:end].rsplit(b" ", 1)[-1]
+            size = int(last) if last.isdigit() else -1
+            contents.append(out[end + 1 : end + 1 + size] if size >= 0 else None)
+            at = end + size + 2
+        return contents
+
+    def _call(
+        self, args: Sequence[str], stdin: bytes, env: Mapping[str, str] | None
+    ) -> tuple[int, bytes, bytes]:
+        try:
+            # In its own session, git finishes its write and drops its locks even if dmx is killed.
+            child = subprocess.Popen(
+                ["git", *args],
+                cwd=self.cwd,
+                env={**self.env, **(env or {})},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                **processes.OWN_SESSION,
+            )
+        except OSError as error:
+            raise DmxError(f"Cannot run git in {self.cwd}: {error.strerror}. Is git installed?") from None
+        try:
+            out, err = child.communicate(stdin, TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            processes.stop_tree(child.pid)
+            raise DmxError(f"git {args[0]} did not finish in {TIMEOUT_SECONDS} s and was stopped.") from None
+        return child.returncode, out, err

@@ -1,0 +1,120 @@
+"""Child processes: bounded in time, stopped as a tree, never sharing dmx's standard streams."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from dmx.errors import DmxError
+
+GRACE_SECONDS = 5
+_TREE_MARK = "DMX_PROCESS_TREE"
+
+if sys.platform == "win32":
+    OWN_SESSION: dict[str, Any] = {
+        "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+    }
+else:
+    OWN_SESSION: dict[str, Any] = {"start_new_session": True}
+
+
+def start(
+    command: str | Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    stdout: IO[bytes] | int = subprocess.DEVNULL,
+    stderr: IO[bytes] | int = subprocess.STDOUT,
+) -> "subprocess.Popen[bytes]":
+    """Start a process that outlives this one. A string is a shell command."""
+    with tempfile.TemporaryFile() as given:
+        given.write(stdin)
+        given.seek(0)
+        try:
+            return subprocess.Popen(
+                command,
+                shell=isinstance(command, str),
+                cwd=cwd,
+                env={**(os.environ if env is None else env), _TREE_MARK: os.urandom(8).hex()},
+                stdin=given,
+                stdout=stdout,
+                stderr=stderr,
+                **OWN_SESSION,
+            )
+        except OSError as error:
+            name = command if isinstance(command, str) else command[0]
+            raise DmxError(f"Cannot run {name}: {error.strerror}.") from None
+
+
+def run(
+    command: str | Sequence[str],
+    *,
+    cwd: Path,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    stdout: IO[bytes] | int = subprocess.DEVNULL,
+    stderr: IO[bytes] | int = subprocess.STDOUT,
+) -> int | None:
+    """The exit code, or None if time ran out and the tree was stopped. Give it files, not pipes."""
+    child = start(command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr)
+    try:
+        return child.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        if child.returncode is None:
+            stop_tree(child.pid)
+            child.wait()
+
+
+def stop_tree(pid: int) -> None:
+    """SIGTERM to a process from `start` and all that it started, then SIGKILL to what is left."""
+    if sys.platform == "win32":
+        subprocess.run(
+            ["taskkill", "/T", "/F", "/PID", str(pid)], stdin=subprocess.DEVNULL, capture_output=True
+        )
+        return
+    import psutil
+
+    def alive(process: psutil.Process) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    tree: set[psutil.Process] = set()
+    marks: set[str | None] = set()
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        tree = {root, *root.children(recursive=True)}
+    for process in tree:
+        with contextlib.suppress(psutil.Error):
+            marks.add(process.environ().get(_TREE_MARK))
+    marks -= {None, os.environ.get(_TREE_MARK)}
+    # A daemon has left both the group and its parent, but still carries the mark in its environment.
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getpgid(process.pid) == pid or (marks and process.environ().get(_TREE_MARK) in marks):
+                tree.add(process)
+    for sent in (signal.SIGTERM, signal.SIGKILL):
+        for process in tree:
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(sent)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while any(map(alive, tree)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def tail(stream: IO[bytes], size: int) -> str:
+    """The last `size` bytes that a process wrote to a file."""
+    stream.seek(max(0, stream.seek(0, os.SEEK_END) - size))
+    return stream.read().decode(errors="replace")

@@ -1,0 +1,1 @@
+"""The bundled validators. Each is also a script that speaks the JSON contract."""

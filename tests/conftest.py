@@ -1,0 +1,30 @@
+"""Keeps every test away from the machine's own logins, keys and git settings."""
+
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+_MACHINE = re.compile(
+    r"TOKEN|SECRET|PASSWORD|API_KEY|^(GIT|GH|GITHUB|JIRA|ATLASSIAN|ANTHROPIC|OPENAI|GEMINI|COPILOT|CODEX|XDG)_"
+    r"|^CLAUDE|^SSH_AUTH_SOCK$|^VIRTUAL_ENV$"
+)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def scratch_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    (home / ".gitconfig").write_text(
+        "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if _MACHINE.search(name)]:
+            patch.delenv(name)
+        patch.setenv("HOME", str(home))
+        patch.setenv("USERPROFILE", str(home))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        yield home
