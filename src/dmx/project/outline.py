@@ -1,0 +1,213 @@
+"""The block structure of a Markdown file, with source lines. Lines count from 0; ends are exclusive."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from dmx.errors import DmxError
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
+    from markdown_it.token import Token
+
+MAX_DEPTH = 30
+
+_SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000\r", " "))
+_TYPED_BULLET = re.compile(r"^([ \t]*)(?:[•◦▪–—][ \t]|[-*+]?(?=\[[ xX]?\]))", re.M)
+_CODE_OR_COMMENT = re.compile(r"`[^`\n]*`|<!--.*?(?:(-->)|\Z)", re.S)
+_META_LINE = re.compile(r"[\w-]+\s*:")
+_PLACEHOLDER = re.compile(
+    r"(?:tbd|tbc|todo|to do|fixme|n/?a|x{3,}|pending|placeholder|unanswered|not answered|your answer(?: here)?"
+    r"|to be (?:decided|determined|defined|confirmed|done|filled(?: in)?)|fill (?:this |me )?in)?"
+    r"|(?:tbd|tbc|todo|fixme) ?[:(–—-].*|tbd .*|\{\{?[^{}:]*\}\}?|<[^<>:]*>|\[[^\[\],]* [^\[\],]*\]",
+    re.I,
+)
+
+
+@dataclass
+class Heading:
+    level: int
+    title: str
+    line: int
+    body: int
+    end: int = 0
+
+
+@dataclass
+class Item:
+    line: int
+    end: int
+    depth: int
+    ordered: bool
+    text: str = ""  # Its first paragraph, on one line.
+
+
+@dataclass
+class Outline:
+    lines: list[str]  # The source, with comments overwritten by spaces.
+    headings: list[Heading] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
+    paragraphs: dict[int, int] = field(default_factory=dict)  # Start to end.
+    rows: dict[int, list[str]] = field(default_factory=dict)  # Table bodies: line to cells.
+    fences: list[range] = field(default_factory=list)
+    code: set[int] = field(default_factory=set)
+    rules: set[int] = field(default_factory=set)
+    unclosed: int | None = None  # A fence or comment that swallows the rest of the file.
+
+    def sections(self, pattern: str) -> list[Heading]:
+        """Headings whose plain title matches, less those inside another match."""
+        matches = [heading for heading in self.headings if re.fullmatch(pattern, plain_title(heading.title))]
+        if matches and matches[0] is self.headings[0] and matches[0].level == 1 and len(matches) > 1:
+            # The document's own title may read like a section name.
+            matches = matches[1:] if matches[1].line < matches[0].end else matches
+        found: list[Heading] = []
+        for heading in matches:
+            if not found or heading.line >= found[-1].end:
+                found.append(heading)
+        return found
+
+    def filled(self, start: int, end: int) -> list[str]:
+        """The lines that say something: not headings, rules, comments or placeholders."""
+        skip = self.rules | {n for heading in self.headings for n in range(heading.line, heading.body)}
+        return [
+            line.strip()
+            for n, line in enumerate(self.lines[start:end], start)
+            if n not in skip and (line.strip(" \t`~") if n in self.code else not is_placeholder(line))
+        ]
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def inert(text: str) -> str:
+    """The text on one line, escaped so that it opens no block, box or comment after a list marker."""
+    text = one_line(text).replace("<!--", "<\\!--")
+    return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+*_#>\[<|]|```|~~~))", r"\1\\", text)
+
+
+def plain_title(title: str) -> str:
+    """A title in lower case, without emphasis, emoji, numbering or a remark in brackets."""
+    words = re.findall(r"[^\W_]+", re.sub(r"\([^()]*\)", "", title).casefold())
+    return re.sub(r"^(?:\d+ )+", "", " ".join(words))
+
+
+def is_placeholder(line: str) -> bool:
+    bare = re.sub(r"^(?:\d+[.)] )?(?:\[[ xX]?\])?", "", one_line(line).lstrip("-+*> "))
+    bare = bare.strip(" *_`~.…?？!:|=\"'–—-")
+    return any(_PLACEHOLDER.fullmatch(form) for form in (bare, bare.strip("[]()<> ")))
+
+
+def frontmatter_lines(lines: list[str]) -> range:
+    """The lines between the opening and closing `---`; empty, at 0, if there is no frontmatter."""
+    start = next((n for n, line in enumerate(lines) if line.strip()), 0)
+    if lines[start].strip() == "---":
+        for end in range(start + 1, len(lines)):
+            if lines[end].strip() in ("---", "..."):
+                inside = [line.strip() for line in lines[start + 1 : end] if line.strip()]
+                keyed = [line for line in inside if not line.startswith("# ")]
+                return range(start + 1, end) if not keyed or _META_LINE.match(keyed[0]) else range(0)
+    return range(0)
+
+
+def appended(text: str, block: str) -> str:
+    """The text, a blank line and the block."""
+    if (line := read(text).unclosed) is not None:
+        raise DmxError(unclosed_message(line))
+    gap = "" if not text or text.endswith("\n\n") else "\n" if text.endswith("\n") else "\n\n"
+    return text + gap + block
+
+
+def unclosed_message(line: int) -> str:
+    return f"The code fence or comment on line {line + 1} is never closed and hides what follows. Close it."
+
+
+@lru_cache(maxsize=16)
+def read(text: str) -> Outline:
+    """Parse blocks only. The result is shared between callers, who must not change it."""
+    lines = text.translate(_SPACES).split("\n")
+    skip = meta.stop + 1 if (meta := frontmatter_lines(lines)).stop else 0
+    tokens = _parser().parse("\n" * skip + _TYPED_BULLET.sub(r"\1- ", "\n".join(lines[skip:])))
+    outline = Outline(lines)
+    for index, token in enumerate(tokens):
+        if token.map:
+            _record(outline, tokens, index, *token.map)
+    above: list[Heading] = []
+    for heading in outline.headings:
+        while above and above[-1].level >= heading.level:
+            above.pop().end = heading.line
+        heading.end = len(lines)
+        above.append(heading)
+    return outline
+
+
+def _record(outline: Outline, tokens: list[Token], index: int, start: int, end: int) -> None:
+    token = tokens[index]
+    if token.level > 2 * MAX_DEPTH:
+        raise DmxError(f"Line {start + 1} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+    if token.type == "heading_open" and token.level == 0:
+        title = tokens[index + 1].content
+        # A rule typed straight under a sentence is not meant as an underline.
+        if token.markup.startswith("#") or not re.search(r"[\n:?]|\.$", title):
+            outline.headings.append(Heading(int(token.tag[1]), one_line(_masked(title)), start, end))
+        else:
+            outline.paragraphs[start] = end - 1
+            outline.rules.add(end - 1)
+    elif token.type == "list_item_open":
+        has_text = tokens[index + 1].type in ("paragraph_open", "heading_open")
+        text = one_line(_masked(tokens[index + 2].content)) if has_text else ""
+        outline.items.append(Item(start, end, token.level - 1, token.markup in ".)", text))
+    elif token.type == "paragraph_open":
+        outline.paragraphs[start] = end
+    elif token.type == "tr_open" and tokens[index + 1].type == "td_open":
+        outline.rows[start] = []
+    elif token.type == "hr":
+        outline.rules.add(start)
+    elif token.type == "fence":
+        outline.fences.append(range(start, end))
+        outline.code.update(range(start, end))
+        if token.level == 0 and (
+            end - start < 2 or not outline.lines[end - 1].strip().startswith(token.markup)
+        ):
+            outline.unclosed = start
+    elif token.type in ("inline", "html_block"):
+        if start in outline.rows:
+            outline.rows[start].append(one_line(_masked(token.content)))
+        if "<!--" in token.content:
+            outline.lines[start:end] = _masked("\n".join(outline.lines[start:end])).split("\n")
+        if token.type == "html_block" and token.level == 0 and "-->" not in token.content:
+            outline.unclosed = start
+
+
+def _masked(text: str) -> str:
+    if "<!--" not in text:
+        return text
+    return _CODE_OR_COMMENT.sub(lambda found: re.sub(r".", " ", found[0]) if found[1] else found[0], text)
+
+
+@cache
+def _parser() -> MarkdownIt:
+    """CommonMark, less the rules that would hide a list which its author can plainly see."""
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_block import html_block, list_block
+
+    def comment(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+        opens = state.src.startswith("<!--", state.bMarks[start] + state.tShift[start])
+        return opens and html_block(state, start, end, silent)
+
+    def any_list(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+        # CommonMark lets only "1." interrupt a paragraph; people go on with "2.".
+        at = state.bMarks[start] + state.tShift[start]
+        if silent and re.match(r"\d{1,3}[.)] +\S", state.src[at : at + 10]):
+            return True
+        return list_block(state, start, end, silent)
+
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH + 4}).enable("table")
+    parser.disable(["inline", "text_join", "code", "reference"])
+    parser.block.ruler.at("html_block", comment, {"alt": ["paragraph", "blockquote"]})
+    parser.block.ruler.at("list", any_list, {"alt": ["paragraph", "blockquote"]})
+    return parser

@@ -1,0 +1,78 @@
+"""Tells a task that was reworded or split from one that was dropped, by the words they share."""
+
+import re
+from collections import Counter, defaultdict
+from itertools import islice
+
+REWORDED = 0.6  # The share of a task's words that one successor must keep.
+SPLIT = 0.75  # The share that several successors must keep between them.
+_CANDIDATES = 30
+
+_NUMBERING = re.compile(r"^[\W_]*(?:(?:task|step) |t)?\d+(?:\.\d+)*[a-z]?[*_.):\]]*\s+", re.I)
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ions?|ating|ated|ates?|ing|ies|ed|es|[esy])$")
+_FILLER = re.compile(
+    r"an?|the|to|of|for|in|on|and|with|that|it|its|is|as|by|add|create|write|implement|build|make"
+)
+_REFUSAL = re.compile(r"(?:do not|don t|no need|won t|will not|skip|skipped)\b")
+
+
+def missing(before: list[str], now: list[str], shelved: list[str]) -> list[int]:
+    """Indexes of the texts in `before` that nothing in `now` carries on. `shelved` ones no longer count."""
+    unclaimed = Counter(map(_key, now))
+    changed = {}
+    for index, key in enumerate(map(_key, before)):
+        if unclaimed[key] > 0:
+            unclaimed[key] -= 1
+        elif key:
+            changed[index] = key
+    set_aside = set(map(_key, shelved))
+    lost = [index for index, key in changed.items() if key in set_aside and not unclaimed.total()]
+    pool = _Pool(list(unclaimed.elements()))
+    wanted = {index: _words(key) for index, key in changed.items() if index not in lost}
+    options = {index: pool.near(changed[index], words) for index, words in wanted.items()}
+    # The closest pairs go first, so that a look-alike cannot take another task's successor.
+    pairs = sorted(
+        (-len(wanted[index] & pool.words[n]) / len(wanted[index]), len(pool.words[n]), index, n)
+        for index, near in options.items()
+        for n in near
+    )
+    taken: set[int] = set()
+    for share, _, index, n in pairs:
+        needed = 1 if changed[index] in set_aside else REWORDED
+        if index in wanted and n not in taken and -share >= needed:
+            taken.add(n)
+            del wanted[index]
+    for index, words in wanted.items():
+        parts = [n for n in options[index] if n not in taken]
+        kept = words & set().union(*(pool.words[n] for n in parts))
+        merged = any(changed[index] in pool.keys[n] for n in options[index])
+        if changed[index] in set_aside or not (merged or len(kept) >= SPLIT * len(words)):
+            lost.append(index)
+    return sorted(lost)
+
+
+class _Pool:
+    """New texts, indexed by word so that a large plan needs no comparison of every pair."""
+
+    def __init__(self, keys: list[str]) -> None:
+        self.keys = keys
+        self.words = [_words(key) for key in keys]
+        self.holders: dict[str, list[int]] = defaultdict(list)
+        for n, words in enumerate(self.words):
+            for word in words:
+                self.holders[word].append(n)
+
+    def near(self, key: str, words: frozenset[str]) -> list[int]:
+        rarest_first = sorted((self.holders[word] for word in sorted(words)), key=len)
+        found = dict.fromkeys(islice((n for holders in rarest_first for n in holders), _CANDIDATES))
+        return [n for n in found if _REFUSAL.match(key) or not _REFUSAL.match(self.keys[n])]
+
+
+def _key(text: str) -> str:
+    return " ".join(_WORD.findall(_NUMBERING.sub("", text).casefold()))
+
+
+def _words(key: str) -> frozenset[str]:
+    words = [word for word in key.split() if not _FILLER.fullmatch(word)] or key.split()
+    return frozenset(_ENDING.sub("", word) for word in words)

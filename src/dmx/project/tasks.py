@@ -1,0 +1,119 @@
+"""tasks.md: its tasks and phases."""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dmx.project import outline, rewording
+
+# Applied to the text of a list item, so fences and comments are already out of the way.
+_BOX = re.compile(
+    r"(?:\*\*)?\\?\[ ?(?P<mark>[-~/>?!.xXхХ✓✔✅]?)\ufe0f? ?\\?\](?![(\[])(?P<optional>\\?\*(?= |$))?"
+)
+_DONE = set("xXхХ✓✔✅")
+_PHASE = re.compile(r"\W*phase\s*(\d{1,6})[\s*:.)–—-]*", re.I)
+
+
+@dataclass(frozen=True)
+class Task:
+    text: str
+    done: bool
+    optional: bool
+    line: int  # From 1.
+
+
+@dataclass(frozen=True)
+class Phase:
+    title: str
+    tasks: list[Task]
+    source: str
+    line: int = 1
+
+    @property
+    def open(self) -> list[Task]:
+        return [task for task in self.tasks if not task.done and not task.optional]
+
+
+@dataclass(frozen=True)
+class Plan:
+    tasks: list[Task]
+    phases: list[Phase]
+    problem: str | None = None  # Why no amount of ticking can complete it.
+
+    @property
+    def open(self) -> list[Task]:
+        """The tasks that hold the loop."""
+        return [task for task in self.tasks if not task.done and not task.optional]
+
+    @property
+    def next_phase(self) -> Phase | None:
+        return next((phase for phase in self.phases if phase.open), None)
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.tasks) and not self.open and not self.problem
+
+
+@lru_cache(maxsize=8)
+def parse(text: str) -> Plan:
+    doc = outline.read(text)
+    tasks = [
+        Task(item.text[box.end() :].strip(), box["mark"] in _DONE, bool(box["optional"]), item.line + 1)
+        for item in doc.items
+        if (box := _BOX.match(item.text))
+    ]
+    problem = None if tasks else "tasks.md has no tasks. Write each as `- [ ] what to do`."
+    if doc.unclosed is not None:
+        problem = f"tasks.md: {outline.unclosed_message(doc.unclosed)}"
+    return Plan(tasks, _phases(doc, text.split("\n"), tasks), problem)
+
+
+def dropped(approved: list[str], now: Plan) -> list[str]:
+    """The approved tasks that are gone, optional or struck through."""
+    live = [_unstruck(task.text) for task in now.tasks if not task.optional]
+    shelved = [task.text for task in now.tasks if task.optional or _unstruck(task.text) != task.text]
+    lost = rewording.missing([_unstruck(text) for text in approved], live, shelved)
+    return [approved[index] for index in lost]
+
+
+def with_phase(text: str, title: str, items: list[tuple[str, list[str]]]) -> str:
+    """Append a phase with an open task for each item, and the item's details as plain bullets."""
+    numbers = [int(found[1]) for head in outline.read(text).headings if (found := _PHASE.match(head.title))]
+    lines = [f"## Phase {max([len(parse(text).phases), *numbers]) + 1}: {outline.inert(title)}", ""]
+    for task, details in items:
+        lines.append(f"- [ ] {outline.inert(task)}")
+        lines += [f"  - {outline.inert(detail)}" for detail in details if detail.strip()]
+    return outline.appended(text, "\n".join(lines) + "\n")
+
+
+def without_phase(text: str, title: str) -> str:
+    """Remove the last section of that title, given with or without its `Phase N:`."""
+    wanted = {outline.one_line(title), outline.inert(title)}
+    lines = text.split("\n")
+    for heading in reversed(outline.read(text).headings):
+        if wanted & {heading.title, heading.title.partition(": ")[2]}:
+            return "\n".join(lines[: heading.line] + lines[heading.end :])
+    return text
+
+
+def _phases(doc: outline.Outline, lines: list[str], tasks: list[Task]) -> list[Phase]:
+    # A heading that calls itself a phase keeps its subheadings; any other heading ends at the next.
+    heads: list[outline.Heading] = []
+    for heading in doc.headings:
+        inside = heads and _PHASE.match(heads[-1].title) and heading.line < heads[-1].end
+        if not inside or _PHASE.match(heading.title):
+            heads.append(heading)
+    starts = [0, *(heading.line for heading in heads), len(lines)]
+    titles = ["Tasks", *(heading.title for heading in heads)]
+    groups: dict[int, list[Task]] = {}
+    for task in tasks:
+        groups.setdefault(bisect_right(starts, task.line - 1) - 1, []).append(task)
+    return [
+        Phase(titles[n], group, "\n".join(lines[starts[n] : starts[n + 1]]).strip("\n"), starts[n] + 1)
+        for n, group in groups.items()
+    ]
+
+
+def _unstruck(text: str) -> str:
+    return re.sub(r"~~.*?~~|<(s|del|strike)>.*?(?:</\1>|$)", "", text)
