@@ -1,0 +1,161 @@
+"""Turns loop files into loops: applies `extends`, and checks that all they name exists."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dmx.engine import looptext
+from dmx.engine.definition import OUTCOMES, Loop, Rework, Validator
+from dmx.errors import DmxError, nearest
+from dmx.hosts.files import read_text
+from dmx.project import skills, sources, yamlfile
+from dmx.project.lookup import Found, Lookup
+from dmx.project.names import checked
+
+MAX_EXTENDS = 20
+_PROBLEMS_SHOWN = 40
+
+
+class Problem(NamedTuple):
+    path: Path
+    line: int
+    message: str
+
+
+def load(lookup: Lookup, name: str) -> Loop:
+    """One loop. The loops that it chains to must exist, but are not read."""
+    return _load(lookup, name, follow=False)[checked("loop", name)]
+
+
+def load_chain(lookup: Lookup, name: str) -> dict[str, Loop]:
+    """The loop, first, and every loop that it can lead to."""
+    return _load(lookup, name, follow=True)
+
+
+def problems(lookup: Lookup) -> list[Problem]:
+    """What is wrong in any loop that could run."""
+    reader = _Reader(lookup)
+    try:
+        winners = lookup.winners("loop")
+    except DmxError as error:
+        return [Problem(lookup.root / sources.DECLARATION, 1, str(error))]
+    for name, found in winners.items():
+        reader.keys(name, found)
+    return sorted(reader.problems)
+
+
+def _load(lookup: Lookup, name: str, follow: bool) -> dict[str, Loop]:
+    name = checked("loop", name)
+    if not lookup.loops(name):
+        raise DmxError(_unknown(lookup, "loop", name))
+    reader = _Reader(lookup, [name])
+    keys = {}
+    for each in reader.reached if follow else [name]:
+        keys[each] = reader.keys(each, lookup.loops(each)[0])
+    if found := sorted(reader.problems):
+        lines = [f"{lookup.shown(path)}:{line}: {message}" for path, line, message in found]
+        if len(lines) > _PROBLEMS_SHOWN:
+            lines[_PROBLEMS_SHOWN:] = [f"… and {len(lines) - _PROBLEMS_SHOWN} more: see dmx check."]
+        raise DmxError("\n".join([f"Loop '{name}' cannot run until this is fixed:", *lines]))
+    loops = {each: _loop(each, value) for each, value in keys.items()}
+    # A file that is extended may name loops that the extending file has cut out of the chain.
+    chain = [name]
+    for each in chain if follow else ():
+        chain += [other for other in dict.fromkeys(loops[each].next_loops) if other not in chain]
+    return {each: loops[each] for each in chain}
+
+
+def _unknown(lookup: Lookup, kind: str, name: str) -> str:
+    return f"There is no {kind} '{name}'. {nearest(name, lookup.names(kind))}"
+
+
+class _Reader:
+    """Reads loop files, collecting their problems and the names of the loops that they lead to."""
+
+    def __init__(self, lookup: Lookup, reached: list[str] | None = None) -> None:
+        self.lookup = lookup
+        self.problems: set[Problem] = set()
+        self.reached = reached or []
+
+    def keys(self, name: str, found: Found, children: tuple[Found, ...] = ()) -> dict[str, Any]:
+        """The file's keys, merged over those of the loop that it extends."""
+        try:
+            parsed = looptext.parse(_text(found.path), checked("loop", name))
+        except DmxError as error:
+            self.problems.add(Problem(found.path, 1, str(error)))
+            return {}
+        self.problems.update(Problem(found.path, *fault) for fault in parsed.faults)
+        base: dict[str, Any] = {}
+        for kind, other, line in parsed.references:
+            try:
+                if kind == "parent":
+                    lineage = (*children, found)
+                    base = self.keys(other, self._parent(other, lineage), lineage)
+                else:
+                    self._require(kind, other)
+            except DmxError as error:
+                self.problems.add(Problem(found.path, line, str(error)))
+        return _merged(base, parsed.keys)
+
+    def _parent(self, name: str, lineage: tuple[Found, ...]) -> Found:
+        files = self.lookup.loops(name)
+        if not files:
+            raise DmxError(_unknown(self.lookup, "loop", name))
+        if lineage[-1] in files:
+            files = files[files.index(lineage[-1]) + 1 :]
+        if not files:
+            raise DmxError(f"No shared source or bundled loop below this one is named '{name}' to extend.")
+        if files[0] in lineage:
+            circle = " → ".join(each.path.stem for each in (*lineage, files[0]))
+            raise DmxError(f"'extends' goes in a circle: {circle}. Remove one of them.")
+        if len(lineage) > MAX_EXTENDS:
+            raise DmxError(f"'extends' goes more than {MAX_EXTENDS} loops deep. Merge some of them.")
+        return files[0]
+
+    def _require(self, kind: str, name: str) -> None:
+        if kind == "skill":
+            if "," in name or " " in name.strip():
+                raise DmxError("Put each skill on a line of its own, equally indented, as `- NAME`.")
+            skills.load(self.lookup, name)
+        elif not (self.lookup.loops(name) if kind == "loop" else self.lookup.validator(name)):
+            raise DmxError(_unknown(self.lookup, kind, name))
+        elif kind == "loop" and name not in self.reached:
+            self.reached.append(name)
+
+
+def _text(path: Path) -> str:
+    if path.suffix == ".yaml" and (twin := path.with_suffix(".yml")).is_file():
+        raise DmxError(f"Both {path.name} and {twin.name} define this loop. Keep one.")
+    return read_text(path, yamlfile.MAX_BYTES) or ""
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = base | over
+    for key, identity in (("validators", "tool"), ("checks", "name")):
+        if over.get(key):
+            entries = {entry[identity]: entry for entry in base.get(key, [])}
+            for entry in over[key]:
+                entries[entry[identity]] = _merged(entries.get(entry[identity], {}), entry)
+            merged[key] = list(entries.values())
+    if "on_complete" in over:
+        merged["on_complete"] = base.get("on_complete", {}) | over["on_complete"]
+    return merged
+
+
+def _loop(name: str, keys: dict[str, Any]) -> Loop:
+    after = {outcome: keys.get("on_complete", {}).get(f"on_{outcome}") or {} for outcome in OUTCOMES}
+    rework = after["failure"].get("rework")
+    fields = {key: value for key, value in keys.items() if key not in ("extends", "on_complete")}
+    fields |= {
+        "name": name,
+        "skills": tuple(map(skills.bare_name, keys["skills"])),
+        "trigger": keys.get("trigger", {}).get("type", "manual"),
+        "validators": tuple(map(_validator, keys.get("validators", []))),
+        "chains": {outcome: entry.get("trigger_loop") for outcome, entry in after.items()},
+        "rework": Rework(**rework) if rework else None,
+    }
+    return Loop(**fields)
+
+
+def _validator(entry: dict[str, Any]) -> Validator:
+    checks = {check["name"]: check.get("required", True) for check in entry.get("checks", [])}
+    return Validator(**(entry | {"checks": checks}))

@@ -1,0 +1,138 @@
+"""The shape of one loop file. `loops/loop.schema.json` is made from it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from dmx.engine.definition import DEFAULT_TIMEOUT_SECONDS, MIN_TIMEOUT_SECONDS
+
+MAX_ENTRIES = 100
+MAX_TIMEOUT_SECONDS = 86_400
+
+
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Name = Annotated[str, Field(min_length=1)]
+AnyCase = BeforeValidator(_lowered)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_absent(cls, data: Any) -> Any:
+        """A key with nothing after it counts as left out, unless null is one of its values."""
+        if not isinstance(data, dict):
+            return data
+        skipped = {key for key, field in cls.model_fields.items() if field.default is not None}
+        return {key: value for key, value in data.items() if value is not None or key not in skipped}
+
+
+class Trigger(Section):
+    type: Annotated[Literal["manual", "on_complete"], AnyCase] = "manual"
+    """How the loop is meant to start. A person can start any loop by hand."""
+
+
+class Check(Section):
+    name: Name
+    """A check that the validator reports."""
+    required: bool = True
+    """If false, a failure is only a warning."""
+
+
+class ValidatorEntry(Section):
+    tool: Name
+    """Runs validators/TOOL.py from the repo, a shared source or dmx."""
+    timeout_seconds: int = Field(DEFAULT_TIMEOUT_SECONDS, ge=MIN_TIMEOUT_SECONDS, le=MAX_TIMEOUT_SECONDS)
+    """How long the validator may run."""
+    checks: list[Check] = Field([], max_length=MAX_ENTRIES)
+    """The checks that decide. With none, the validator's own `pass` decides."""
+
+
+class ReworkEntry(Section):
+    loop: Name
+    """The loop that fixes what failed."""
+    max_rounds: int = Field(2, ge=1, le=20)
+    """How often to try before pausing."""
+    approve: bool = True
+    """Whether a person approves each round."""
+
+
+class Next(Section):
+    trigger_loop: Name | None = None
+    """The loop to start, or null to end the chain."""
+
+
+class NextOnFailure(Next):
+    rework: ReworkEntry | None = None
+    """Run another loop to fix the failure, then this one again. Excludes trigger_loop."""
+
+
+class OnComplete(Section):
+    on_success: Next | None = None
+    """Every check passed."""
+    on_warning: Next | None = None
+    """Only optional checks failed."""
+    on_failure: NextOnFailure | None = None
+    """A required check failed."""
+
+
+class LoopFile(Section):
+    """A dmx loop: .dmx/loops/NAME.yaml."""
+
+    model_config = ConfigDict(
+        title="dmx loop",
+        json_schema_extra={"anyOf": [{"required": ["name", "skills"]}, {"required": ["extends"]}]},
+    )
+
+    name: Name | None = None
+    """The file's name, less its extension."""
+    extends: Name | None = None
+    """The loop whose keys this file changes. Its own name means the next tier's."""
+    skills: Annotated[list[Name], Field(min_length=1, max_length=MAX_ENTRIES), BeforeValidator(_listed)] = []
+    """The skills to run, in order."""
+    trigger: Trigger = Trigger()
+    goal_state: str = ""
+    """What success looks like. Validators receive it."""
+    repeat_until: Annotated[Literal["all_phases_complete"] | None, AnyCase] = None
+    """Repeat the skills until this holds."""
+    validators: list[ValidatorEntry] = Field([], max_length=MAX_ENTRIES)
+    """Run in order after each pass over the skills."""
+    on_optional_failure: Annotated[Literal["warn", "ignore"], AnyCase] = "warn"
+    """What a failed optional check does."""
+    failure_handling: Annotated[Literal["pause", "fail"], AnyCase] = "pause"
+    """What a failed required check does."""
+    human_gate: bool = True
+    """Whether a person approves after each skill."""
+    require_branch: Annotated[Literal["base"] | None, AnyCase] = None
+    """Start only from the base branch. For loops that create a ticket."""
+    on_complete: OnComplete = OnComplete()
+    agent: Name | None = None
+    """The agent for background runs."""
+    model: Name | None = None
+    """The model for background runs."""
+
+
+SECTIONS: dict[str, type[Section]] = {
+    "": LoopFile,
+    "trigger": Trigger,
+    "validators": ValidatorEntry,
+    "checks": Check,
+    "on_complete": OnComplete,
+    "on_success": Next,
+    "on_warning": Next,
+    "on_failure": NextOnFailure,
+    "rework": ReworkEntry,
+}
+"""The model of what stands under each key, for messages that offer the valid keys."""
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **LoopFile.model_json_schema()}
