@@ -1,0 +1,116 @@
+"""Matching the test ids that a model types to the ids in a runner's report.
+
+A report id is `file::Class::test[parameters]`, `file::TestParent/subtest` (Go) or `file > suite > title`.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_EXTENSION = (
+    r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|java|kt|scala|groovy|rb|php|cs|exs|swift|c|cc|cpp|md|rst|txt)"
+)
+_SOURCE_FILE = re.compile(rf"{_EXTENSION}$")
+_SEPARATORS = ("::", ".", "#", ":", "/", " ")
+_PARAMETERS = re.compile(r"(?<=\w)[\[(].*[\])]$", re.DOTALL)
+
+
+class _Test(NamedTuple):
+    """A test as written in source. Its parameters and subtests share one."""
+
+    file: str | None
+    scopes: tuple[str, ...]
+    name: str
+
+
+def find(test_id: str, tests: dict[str, str]) -> dict[str, str]:
+    """The entries of the one test that `test_id` names; empty if it names none, or could mean several."""
+    typed = test_id if test_id in tests else _tidy(test_id)
+    # Any spelling of a test holds the last word before its parameters, so most ids need no parsing.
+    word = (re.findall(r"\w+", _PARAMETERS.sub("", typed)) or [""])[-1]
+    fits: dict[int, dict[_Test, dict[str, str]]] = {}
+    for known in [known for known in tests if word in known]:
+        test, variant = _parse(known)
+        if test.name and (fit := _fit(typed, test, variant)):
+            exact = known == typed or known.startswith((f"{typed}/", f"{typed}[", f"{typed}("))
+            fit += 2 if exact and test.file else 0
+            fits.setdefault(fit, {}).setdefault(test, {})[known] = tests[known]
+    best = list(fits[max(fits)].values()) if fits else []
+    return best[0] if len(best) == 1 else {}
+
+
+def leaf(test_id: str) -> tuple[str | None, str]:
+    """A report id's file, relative to the root (None if unknown), and the test's name in that file."""
+    test, _ = _parse(test_id)
+    return test.file, test.name
+
+
+def _tidy(typed: str) -> str:
+    typed = typed.strip().strip("`").replace(" › ", " > ").removesuffix("()")
+    if printed := re.fullmatch(r"(\w+) \((\w+(?:\.\w+)+)\)", typed):  # as unittest prints it
+        return f"{printed[2].removesuffix('.' + printed[1])}.{printed[1]}"
+    return typed
+
+
+def _parse(known: str) -> tuple[_Test, str]:
+    """The test, and what follows its name in the id: parameters or a subtest."""
+    head, titled, rest = known.partition(" > ")
+    if titled and "::" not in head:
+        *scopes, name = rest.split(" > ")
+        if _SOURCE_FILE.search(head):
+            return _Test(head, tuple(scopes), name), ""
+        return _Test(None, (head, *scopes), name), ""
+    head, _, rest = known.partition("::")
+    file = head if _SOURCE_FILE.search(head) else None
+    rest = rest if file else known
+    if head.endswith(".go") or (not file and re.search(r"::Test\w*/", known)):
+        cut = rest.find("/", 0 if file else len(head))
+    else:
+        cut = found.start() if (found := _PARAMETERS.search(rest)) else -1
+    plain, variant = (rest, "") if cut < 0 else (rest[:cut], rest[cut:])
+    *scopes, name = plain.split("::")
+    return _Test(file, tuple(scopes), name), variant
+
+
+def _fit(typed: str, test: _Test, variant: str) -> int:
+    """0 if `typed` does not name this entry; higher the more fully it does."""
+    subtests = [variant[:at] for at, char in enumerate(variant) if char == "/"] if variant[:1] == "/" else []
+    for ending in (variant, *subtests, ""):
+        name = test.name + ending
+        if typed.endswith(name) and (fit := _place_fit(typed[: -len(name)], test.file, test.scopes)):
+            return fit
+    return 0
+
+
+@lru_cache(maxsize=256)
+def _place_fit(place: str, file: str | None, scopes: tuple[str, ...]) -> int:
+    """How well what was typed before a test's name describes where the test is."""
+    if not place:
+        return 1
+    if not place.endswith(_SEPARATORS):
+        return 0
+    said, path = _words(place), _words(file or "")
+    inner = [_words(" ".join(scopes[at:])) for at in range(len(scopes) + 1)]
+    if file and file.endswith(".go") and ".go" not in place:
+        # An import path starts with the module's name, which the id does not hold.
+        folder = _words(file.rpartition("/")[0])
+        if folder:
+            return 2 if _ends(said, folder) or _ends(folder, said) else 0
+        return 1 if place.endswith(".") else 0
+    if file and file.endswith(".rs"):
+        said, path = (
+            [word for word in words if word not in ("crate", "mod", "lib")] for words in (said, path)
+        )
+    if file and scopes and path[-1:] == [scopes[0]]:  # a class in a file of its name
+        path = path if _ends(said, [scopes[0]] * 2) else path[:-1]
+    if _ends(path + inner[0], said):
+        return 2 if len(said) > len(inner[0]) else 1
+    return int(any(_ends(path + words, said) for words in inner[1:]))
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in re.split(rf"{_EXTENSION}(?=[: #]|$)|[\s:>./\\#$]", text) if word]
+
+
+def _ends(whole: list[str], end: list[str]) -> bool:
+    return bool(end) and whole[-len(end) :] == end

@@ -1,0 +1,125 @@
+"""Choosing a project's test command."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from dmx.evidence.environment import SCRIPTS, project_env
+from dmx.evidence.layout import peek
+
+_PYTHON_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "Pipfile", "requirements*.txt")
+_PYTEST_ONLY = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py")
+_PYTHON_TESTS = ("test_*.py", "*_test.py", "tests/**/test*.py", "tests/**/*_test.py", "test/**/test*.py")
+_MAKE_TARGET = r"(?m)^(?:[^\s:=#]+ +)*test(?: +[^\s:=#]+)* *::?(?![:=])(?![^\n;#]*=)"
+
+
+def detect(root: Path, test_command: str | None, env: Mapping[str, str] | None = None) -> str | None:
+    """The command that runs the tests of the project at `root`, as a person would type it."""
+    if test_command and test_command.strip():
+        return test_command.strip()
+    env = os.environ if env is None else env
+    tests = _matching(root, _PYTHON_TESTS)
+    settings = _matching(root, _PYTHON_PROJECT)
+    wants_pytest = bool(_matching(root, _PYTEST_ONLY)) or any("pytest" in peek(file) for file in settings)
+    if wants_pytest:
+        return _python(root, env, None)
+    unittest = _unittest_arguments(root, tests)
+    if tests and settings and not unittest:
+        return _python(root, env, None)
+    other = _node(root) or _make(root) or _compiled(root)
+    if not other and (tests or settings):
+        return _python(root, env, unittest)
+    return other
+
+
+def makefile(root: Path) -> str:
+    """The text of the file that make would read."""
+    return peek(root / "GNUmakefile") or peek(root / "makefile") or peek(root / "Makefile")
+
+
+def _matching(root: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in patterns for path in root.glob(pattern)]
+
+
+def _python(root: Path, env: Mapping[str, str], unittest: str | None) -> str:
+    env = project_env(root, env)
+    venv = env.get("VIRTUAL_ENV")
+    python = "python" if sys.platform == "win32" else "python3"
+    for tool in ("uv", "poetry"):
+        usable = not venv or (tool == "uv" and shutil.which(tool, path=env["PATH"]))
+        if usable and (root / f"{tool}.lock").exists():
+            return f"{tool} run python -m {unittest}" if unittest else f"{tool} run pytest -q"
+    if unittest:
+        return f"{python} -m {unittest}"
+    # Without this, a pytest from outside the project's environment would be next on PATH.
+    if venv and not shutil.which("pytest", path=Path(venv, SCRIPTS)):
+        return f"{python} -m pytest -q"
+    return "pytest -q"
+
+
+def _unittest_arguments(root: Path, tests: list[Path]) -> str | None:
+    """None unless unittest alone would find every one of these files' tests."""
+    for file in tests:
+        text = peek(file)
+        if not file.name.startswith("test") or "unittest" not in text:
+            return None
+        if re.search(r"(?m)^(?:(?:async )?def test|class Test\w*:|(?:import|from) pytest)", text):
+            return None
+    folders = {folder for file in tests for folder in file.relative_to(root).parents[:-1]}
+    loose = {folder.as_posix() for folder in folders if not (root / folder / "__init__.py").exists()}
+    if tests and not loose:
+        return "unittest"
+    if len(loose) == 1 and loose == {file.relative_to(root).parts[0] for file in tests}:
+        return f"unittest discover -s {loose.pop()}"
+    return None
+
+
+def _node(root: Path) -> str | None:
+    text = peek(root / "package.json")
+    try:
+        package = json.loads(text)
+        script = package["scripts"]["test"]
+    except ValueError:
+        # npm says what is wrong with the file.
+        return "npm test" if '"test"' in text else None
+    except (KeyError, TypeError):
+        return None
+    if not isinstance(script, str) or not script.strip() or "no test specified" in script:
+        return None
+    if (named := str(package.get("packageManager")).partition("@")[0]) in ("npm", "pnpm", "yarn"):
+        return f"{named} test"
+    for folder in (root, *root.parents):
+        for lock, tool in (("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("package-lock.json", "npm")):
+            if (folder / lock).exists():
+                return f"{tool} test"
+        if (folder / ".git").exists():
+            break
+    return "npm test"
+
+
+def _make(root: Path) -> str | None:
+    return "make test" if re.search(_MAKE_TARGET, makefile(root)) else None
+
+
+def _compiled(root: Path) -> str | None:
+    if (root / "go.mod").exists():
+        return "go test ./..."
+    if (root / "Cargo.toml").exists():
+        return "cargo test --workspace" if "[workspace]" in peek(root / "Cargo.toml") else "cargo test"
+    if (root / "pom.xml").exists():
+        return f"{_wrapper(root, 'mvnw', '.cmd') or 'mvn'} test"
+    if _matching(root, ("build.gradle*", "settings.gradle*")):
+        return f"{_wrapper(root, 'gradlew', '.bat') or 'gradle'} test"
+    return None
+
+
+def _wrapper(root: Path, name: str, windows_suffix: str) -> str | None:
+    if sys.platform == "win32":
+        return f".\\{name}{windows_suffix}" if (root / f"{name}{windows_suffix}").exists() else None
+    if not (root / name).exists():
+        return None
+    return f"./{name}" if os.access(root / name, os.X_OK) else f"sh {name}"

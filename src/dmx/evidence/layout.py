@@ -1,0 +1,40 @@
+"""Where things are in a project: one walk that leaves out dependencies and build output."""
+
+import os
+from pathlib import Path
+
+_NOT_SOURCE = {"node_modules", "__pycache__", "site-packages", "vendor", "testdata"}
+_BUILD_FILES = {"pom.xml", "Cargo.toml", "build.gradle", "build.gradle.kts"}
+
+
+class Layout:
+    """The names of the files in each source folder."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folders: dict[Path, list[str]] = {}
+        for folder, inner, names in os.walk(root):
+            if "pyvenv.cfg" in names and folder != str(root):
+                inner.clear()
+                continue
+            built = () if _BUILD_FILES.isdisjoint(names) else ("target", "build")
+            inner[:] = sorted(n for n in inner if n[0] != "." and n not in _NOT_SOURCE and n not in built)
+            self.folders[Path(folder)] = names
+
+    def holding(self, name: str) -> list[Path]:
+        return [folder for folder, names in self.folders.items() if name in names]
+
+
+def relative(path: str | Path, root: Path) -> str:
+    """A path that a runner reported, as it appears in ids."""
+    path = Path(os.path.normpath(root / path))
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def peek(path: Path) -> str:
+    """The text of a file that belongs to another tool, to search in; empty if it cannot be read."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as stream:
+            return stream.read(2_000_000)
+    except OSError:
+        return ""
