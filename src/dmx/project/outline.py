@@ -21,7 +21,8 @@ _TYPED_BULLET = re.compile(r"^([ \t]*)(?:[•◦▪–—][ \t]|[-*+]?(?=\[[ xX]
 _CODE_OR_COMMENT = re.compile(r"`[^`\n]*`|<!--.*?(?:(-->)|\Z)", re.S)
 _META_LINE = re.compile(r"[\w-]+\s*:")
 _PLACEHOLDER = re.compile(
-    r"(?:tbd|tbc|todo|to do|fixme|n/?a|x{3,}|pending|placeholder|unanswered|not answered|your answer(?: here)?"
+    r"(?:tbd|tbc|todo|to do|fixme|n/?a|x{3,}|pending|placeholder"
+    r"|unanswered|not answered|your answer(?: here)?"
     r"|to be (?:decided|determined|defined|confirmed|done|filled(?: in)?)|fill (?:this |me )?in)?"
     r"|(?:tbd|tbc|todo|fixme) ?[:(–—-].*|tbd .*|\{\{?[^{}:]*\}\}?|<[^<>:]*>|\[[^\[\],]* [^\[\],]*\]",
     re.I,

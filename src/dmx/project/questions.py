@@ -22,9 +22,7 @@ _HINT = re.compile(
     r"[\s>*_(+-]*(?:options?\b|(?:suggest|recommend|propos|default|why|context|hint)[\w ]*[*_]*:|[a-d]\) )",
     re.I,
 )
-_NONE = re.compile(
-    r"[\W_]*(?:none|no (?:\w+ )?questions|there are no (?:\w+ )?questions)(?![^\W_])[^?]*", re.I
-)
+_NONE = re.compile(r"[\W_]*(?:none(?! of\b)|(?:there are )?no (?:\w+ )?questions)(?![^\W_])[^?]*", re.I)
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,8 @@ def missing(before: list[str], now: list[str], shelved: list[str]) -> list[int]:
         elif key:
             changed[index] = key
     set_aside = set(map(_key, shelved))
-    lost = [index for index, key in changed.items() if key in set_aside and not unclaimed.total()]
     pool = _Pool(list(unclaimed.elements()))
-    wanted = {index: _words(key) for index, key in changed.items() if index not in lost}
+    wanted = {index: _words(key) for index, key in changed.items()}
     options = {index: pool.near(changed[index], words) for index, words in wanted.items()}
     # The closest pairs go first, so that a look-alike cannot take another task's successor.
     pairs = sorted(
@@ -43,13 +42,14 @@ def missing(before: list[str], now: list[str], shelved: list[str]) -> list[int]:
         if index in wanted and n not in taken and -share >= needed:
             taken.add(n)
             del wanted[index]
+    lost = []
     for index, words in wanted.items():
         parts = [n for n in options[index] if n not in taken]
         kept = words & set().union(*(pool.words[n] for n in parts))
         merged = any(changed[index] in pool.keys[n] for n in options[index])
         if changed[index] in set_aside or not (merged or len(kept) >= SPLIT * len(words)):
             lost.append(index)
-    return sorted(lost)
+    return lost
 
 
 class _Pool:

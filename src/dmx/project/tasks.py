@@ -9,7 +9,8 @@ from dmx.project import outline, rewording
 
 # Applied to the text of a list item, so fences and comments are already out of the way.
 _BOX = re.compile(
-    r"(?:\*\*)?\\?\[ ?(?P<mark>[-~/>?!.xXхХ✓✔✅]?)\ufe0f? ?\\?\](?![(\[])(?P<optional>\\?\*(?= |$))?"
+    r"(?:\*\*)?\\?\[ ?(?P<mark>[-~/>?!.xXхХ✓✔✅]?)\ufe0f? ?\\?\]"
+    r"(?!(?<=[^ \[]\])\()(?P<optional>\\?\*(?= |$))?"
 )
 _DONE = set("xXхХ✓✔✅")
 _PHASE = re.compile(r"\W*phase\s*(\d{1,6})[\s*:.)–—-]*", re.I)
