@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dmx.engine import looptext
-from dmx.engine.definition import OUTCOMES, Loop, Rework, Validator
+from dmx.engine.definition import DEFAULT_TIMEOUT_SECONDS, OUTCOMES, Loop, Rework, Validator
 from dmx.errors import DmxError, nearest
 from dmx.hosts.files import read_text
 from dmx.project import skills, sources, yamlfile
@@ -158,4 +158,4 @@ def _loop(name: str, keys: dict[str, Any]) -> Loop:
 
 def _validator(entry: dict[str, Any]) -> Validator:
     checks = {check["name"]: check.get("required", True) for check in entry.get("checks", [])}
-    return Validator(**(entry | {"checks": checks}))
+    return Validator(entry["tool"], entry.get("timeout_seconds", DEFAULT_TIMEOUT_SECONDS), checks)
