@@ -1,0 +1,216 @@
+"""`dmx server`, `dmx admin` and `dmx cost`."""
+
+import getpass
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dmx.errors import DmxError
+
+if TYPE_CHECKING:
+    from dmx.server.people import Role
+    from dmx.server.team import Team
+
+_EXTRA = ("aiohttp", "alembic", "genai_prices", "jinja2", "orjson", "prometheus_client", "sqlalchemy")
+_ROLE = click.Choice(["viewer", "developer", "admin"])
+
+data_option = click.option(
+    "--data",
+    required=True,
+    envvar="DMX_DATA",
+    show_envvar=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The server's data folder.",
+)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def open_data(data: Path, *, create: bool = False) -> "AbstractContextManager[Team]":
+    """Call this before importing from dmx.server, so that a missing extra is explained."""
+    if missing := [name for name in _EXTRA if find_spec(name) is None]:
+        raise DmxError(
+            f"This command needs dmx's `server` extra ({missing[0]} is missing). "
+            "Install dmx again with it: in dmx's source folder, pip install '.[server]'"
+        )
+    from dmx.server.team import open_team
+
+    return open_team(data, create=create)
+
+
+@click.command()
+@data_option
+@click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
+@click.option("--port", type=click.IntRange(0, 65535), help="0 picks a free one.  [default: 8400]")
+def server(data: Path, host: str | None, port: int | None) -> None:
+    """Run the team server. Its settings are in server.yaml in the data folder."""
+    with open_data(data, create=True) as team:
+        from dmx.server import logs, people
+        from dmx.server.serve import serve
+
+        def ready(url: str) -> None:
+            click.echo(f"dmx server is listening on {url}")
+            if not people.list_users(team.db):
+                click.echo(f"Add the first user: dmx admin add-user NAME --role admin --data {data}")
+
+        settings = team.settings
+        logs.configure(settings.log_level)
+        serve(team, host or settings.host, settings.port if port is None else port, ready)
+
+
+@click.group()
+def admin() -> None:
+    """Manage the team server's users. Works whether or not the server is running."""
+
+
+@admin.command("add-user")
+@click.argument("name")
+@click.option("--role", type=_ROLE, default="developer", show_default=True)
+@data_option
+def add_user(name: str, role: "Role", data: Path) -> None:
+    """Add a user, and print their sign-in link and API token."""
+    with open_data(data, create=True) as team:
+        from dmx.server import people
+
+        people.add_user(team.db, actor(), name, role)
+        click.echo(f"Added {name} as {role}.")
+        _print_link(team, name)
+        _print_token(team, name, None)
+
+
+@admin.command("list")
+@_json_option
+@data_option
+def list_users(as_json: bool, data: Path) -> None:
+    """List users, their roles and the ids of their tokens."""
+    with open_data(data) as team:
+        from dmx.server import people
+
+        users = people.list_users(team.db)
+    if as_json:
+        click.echo(json.dumps(users, indent=2))
+        return
+    rows = [(u["name"], u["role"], " ".join(token["id"] for token in u["tokens"])) for u in users]
+    _print_table(("User", "Role", "Tokens"), rows)
+
+
+@admin.command("set-role")
+@click.argument("name")
+@click.argument("role", type=_ROLE)
+@data_option
+def set_role(name: str, role: "Role", data: Path) -> None:
+    """Change a user's role, for the tokens and sessions that they already have too."""
+    with open_data(data) as team:
+        from dmx.server import people
+
+        people.set_role(team.db, actor(), name, role)
+    click.echo(f"{name} is now {role}.")
+
+
+@admin.command("new-link")
+@click.argument("name")
+@data_option
+def new_link(name: str, data: Path) -> None:
+    """Print a new sign-in link."""
+    with open_data(data) as team:
+        _print_link(team, name)
+
+
+@admin.command("new-token")
+@click.argument("name")
+@click.option("--days", type=click.IntRange(1, 3650), help="Let it expire after this many days.")
+@data_option
+def new_token(name: str, days: int | None, data: Path) -> None:
+    """Print a further API token."""
+    with open_data(data) as team:
+        _print_token(team, name, days)
+
+
+@admin.command()
+@click.argument("name")
+@click.option("--token", metavar="ID", help="Only this token: its id from `list`, or the token itself.")
+@data_option
+def revoke(name: str, token: str | None, data: Path) -> None:
+    """End all of a user's tokens, links and sessions, or one token."""
+    with open_data(data) as team:
+        from dmx.server import people
+
+        count = people.revoke(team.db, actor(), name, token)
+    click.echo(f"Revoked {count} of {name}'s credentials.")
+
+
+@admin.command("remove-user")
+@click.argument("name")
+@data_option
+def remove_user(name: str, data: Path) -> None:
+    """Remove a user. What they did and spent stays on record."""
+    with open_data(data) as team:
+        from dmx.server import people
+
+        people.remove_user(team.db, actor(), name)
+    click.echo(f"Removed {name}.")
+
+
+@admin.command("audit")
+@click.option("--limit", type=click.IntRange(1, 10**9), default=100, show_default=True)
+@_json_option
+@data_option
+def show_audit(limit: int, as_json: bool, data: Path) -> None:
+    """Show the audit log, newest first."""
+    with open_data(data) as team:
+        from dmx.server import audit
+
+        entries = audit.latest(team.db, limit)
+    if as_json:
+        click.echo(json.dumps(entries, indent=2))
+        return
+    rows = [
+        (
+            f"{datetime.fromtimestamp(entry['at'], UTC):%Y-%m-%d %H:%M:%S}",
+            entry["actor"],
+            entry["action"],
+            entry["subject"],
+            " ".join(f"{key}={value}" for key, value in entry["detail"].items()),
+        )
+        for entry in entries
+    ]
+    _print_table(("Time (UTC)", "Who", "Action", "Subject", "Detail"), rows)
+
+
+def actor() -> str:
+    """The audit log's name for whoever runs an admin command. No user's name has a colon."""
+    try:
+        return f"shell:{getpass.getuser()}"
+    except (KeyError, OSError):
+        return "shell:unknown"
+
+
+def _print_link(team: "Team", name: str) -> None:
+    from dmx.server import people
+
+    click.echo(
+        f"Sign-in link (works once, within a day): {team.url}{people.new_link(team.db, actor(), name)}"
+    )
+
+
+def _print_token(team: "Team", name: str, days: int | None) -> None:
+    from dmx.server import people
+
+    click.echo(f"API token (shown only now): {people.new_token(team.db, actor(), name, days)}")
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]], figures: int = 0) -> None:
+    """The last `figures` columns are aligned right. Control characters do not reach the terminal."""
+    lines = [
+        ["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in (header, *rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    aligns = "<" * (len(header) - figures) + ">" * figures
+    for line in lines:
+        cells = (f"{cell:{align}{width}}" for cell, align, width in zip(line, aligns, widths, strict=True))
+        click.echo("  ".join(cells).rstrip())

@@ -1,0 +1,87 @@
+"""Who may call a route, and the check of it."""
+
+import hmac
+from dataclasses import dataclass
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from dmx.errors import DmxError
+from dmx.server import people
+from dmx.server.people import Role, User
+from dmx.server.team import Team
+
+
+class Refusal(DmxError):
+    """An expected failure with an HTTP status. Any other DmxError is a 400."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Access:
+    role: Role | None
+    """The least role. None admits callers who are not users."""
+    person: bool = False
+    """Only a signed-in person. An API token, which an agent may hold, is refused."""
+    checks_itself: bool = False
+    """The handler verifies a credential of its own kind, such as a signature, and answers 401 without it."""
+
+
+PUBLIC = Access(None)
+
+
+@dataclass(frozen=True)
+class Identity:
+    user: User
+    session: str | None
+    """The session's secret, or None for an API token."""
+
+    @property
+    def csrf(self) -> str:
+        return people.digest(f"csrf {self.session}") if self.session else ""
+
+
+def cookie_name(request: Request) -> str:
+    # Browsers share cookies between the ports of a host, and two servers on loopback must not.
+    return f"dmx_session_{request.url.port or ''}".rstrip("_")
+
+
+async def admit(request: Request, team: Team, access: Access) -> Identity | None:
+    """The caller, if the route is open to them. None on a route that does not ask for a user."""
+    if access.role is None or access.checks_itself:
+        return None
+    identity = await run_in_threadpool(_identify, request, team)
+    if identity is None:
+        raise Refusal(
+            401,
+            "Sign in with a link from your admin (`dmx admin new-link NAME`), "
+            "or send a valid API token as `Authorization: Bearer TOKEN`.",
+        )
+    if access.person and not identity.session:
+        raise Refusal(403, "This needs a person signed in to the dashboard. An API token cannot do it.")
+    if not identity.user.at_least(access.role):
+        raise Refusal(403, f"This needs the {access.role} role, and yours is {identity.user.role}.")
+    return identity
+
+
+def needs_csrf(request: Request, identity: Identity) -> bool:
+    return identity.session is not None and request.method not in ("GET", "HEAD")
+
+
+def check_csrf(identity: Identity, sent: str) -> None:
+    if not hmac.compare_digest(sent.encode(), identity.csrf.encode()):
+        raise Refusal(403, "The form is out of date or came from another site. Reload the page and retry.")
+
+
+def _identify(request: Request, team: Team) -> Identity | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        user = people.holder(team.db, "token", token.strip())
+        return Identity(user, None) if user else None
+    if session := request.cookies.get(cookie_name(request)):
+        user = people.holder(team.db, "session", session)
+        return Identity(user, session) if user else None
+    return None

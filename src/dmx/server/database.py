@@ -1,0 +1,83 @@
+"""Opening the database, and bringing its schema up to date."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from dmx.errors import DmxError
+
+SQLITE_FILE = "dmx.sqlite"
+BUSY_SECONDS = 30
+
+
+def connect(data: Path, postgres_url: str | None) -> Engine:
+    """The migrated database: Postgres if there is a URL, else SQLite in the data folder."""
+    engine = _postgres(postgres_url) if postgres_url else _sqlite(data / SQLITE_FILE)
+    try:
+        # SQLite does not wait for its turn when two processes switch a new file to WAL at once.
+        with FileLock(data / "schema.lock", mode=0o600), locked(engine, "schema") as connection:
+            _migrate(connection)
+    except DBAPIError as error:
+        where = engine.url.set(query={}).render_as_string(hide_password=True)
+        cause = str(error.orig).strip().partition("\n")[0]
+        raise DmxError(f"Cannot use the database {where}: {cause}. Fix that and try again.") from None
+    return engine
+
+
+@contextmanager
+def locked(engine: Engine, name: str) -> Iterator[Connection]:
+    """A transaction that no other of this name overlaps, on any machine. For reading, then writing."""
+    with engine.begin() as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+        yield connection
+
+
+def _postgres(url: str) -> Engine:
+    try:
+        address = make_url(url).set(drivername="postgresql+psycopg")
+    except (ArgumentError, ValueError):
+        address = None
+    # With a bare @ in the password, the rest of the password is read as the host, and would be printed.
+    if address is None or "@" in (address.host or "") + (address.database or ""):
+        raise DmxError("database_url is not a valid URL. Percent-encode characters such as @ in a password.")
+    return create_engine(
+        address, pool_pre_ping=True, hide_parameters=True, connect_args={"connect_timeout": 10}
+    )
+
+
+def _sqlite(path: Path) -> Engine:
+    # SQLite gives its journal files the mode of this one. Closing an existing file would drop its locks.
+    if not path.exists():
+        path.touch(mode=0o600)
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)), hide_parameters=True, connect_args={"timeout": BUSY_SECONDS}
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        for pragma in ("journal_mode=WAL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "dmx.server:migrations")
+    try:
+        command.upgrade(config, "heads")
+    except CommandError as error:
+        raise DmxError(f"The database was written by a newer dmx ({error}). Upgrade dmx here.") from None

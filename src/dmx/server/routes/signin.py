@@ -1,0 +1,50 @@
+"""Signing in with a one-time link, and out."""
+
+from starlette.responses import RedirectResponse, Response
+
+from dmx.server import people
+from dmx.server.access import PUBLIC, Access, Refusal, cookie_name
+from dmx.server.metrics import Metrics
+from dmx.server.pages import render
+from dmx.server.routing import Call, Feature, Route
+from dmx.server.team import Team
+
+_DEAD_LINK = "This sign-in link was used, replaced or is over a day old. Ask your admin for a new one."
+
+
+def feature(_team: Team, _metrics: Metrics) -> Feature:
+    return Feature(
+        [
+            Route("GET", "/signin/{code}", PUBLIC, _offer),
+            Route("POST", "/signin/{code}", PUBLIC, _sign_in),
+            Route("POST", "/signout", Access("viewer", person=True), _sign_out),
+        ]
+    )
+
+
+def _offer(call: Call) -> Response:
+    """Chat apps fetch links to preview them, so a GET uses nothing up. In a browser the page posts itself."""
+    if not people.holder(call.team.db, "link", call.request.path_params["code"]):
+        raise Refusal(401, _DEAD_LINK)
+    return render(call.request, "signin.html")
+
+
+def _sign_in(call: Call) -> Response:
+    settings = call.team.settings
+    seconds = settings.session_days * people.DAY
+    session = people.sign_in(call.team.db, call.request.path_params["code"], seconds)
+    if session is None:
+        raise Refusal(401, _DEAD_LINK)
+    origin = settings.public_url or call.request.headers.get("origin", "")
+    response = RedirectResponse("/", 303)
+    response.set_cookie(
+        cookie_name(call.request), session, seconds, httponly=True, secure=origin.startswith("https:")
+    )
+    return response
+
+
+def _sign_out(call: Call) -> Response:
+    people.sign_out(call.team.db, call.request.cookies[cookie_name(call.request)])
+    response = render(call.request, "signed_out.html", user=None)
+    response.delete_cookie(cookie_name(call.request))
+    return response

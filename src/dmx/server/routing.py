@@ -1,0 +1,133 @@
+"""How a part of the server declares its routes. The app is built from these alone, so each has an Access."""
+
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dmx.server.access import Access, Identity, Refusal, admit, check_csrf, needs_csrf
+from dmx.server.people import User
+from dmx.server.team import Team
+
+MAX_BODY_BYTES = 1_000_000
+MAX_FORM_FIELDS = 1000
+
+
+@dataclass
+class Call:
+    """A request that was let in, with its body read."""
+
+    request: Request
+    team: Team
+    identity: Identity | None
+    body: bytes
+
+    @property
+    def user(self) -> User:
+        assert self.identity, "this route's Access asks for no user"
+        return self.identity.user
+
+    @cached_property
+    def form(self) -> dict[str, str]:
+        try:
+            text = self.body.decode()
+            return dict(parse_qsl(text, True, errors="strict", max_num_fields=MAX_FORM_FIELDS))
+        except ValueError:
+            raise Refusal(400, f"Send a UTF-8 form of at most {MAX_FORM_FIELDS} fields.") from None
+
+    def json(self) -> dict[str, Any]:
+        try:
+            value = json.loads(self.body)
+        except (ValueError, RecursionError):
+            value = None
+        if not isinstance(value, dict):
+            raise Refusal(400, "The body must be a JSON object.")
+        return value
+
+
+Handler = Callable[[Call], Response | Awaitable[Response]]
+
+
+@dataclass(frozen=True)
+class Raw:
+    """An ASGI app in place of a handler. It finds the caller's Identity in `scope["dmx.identity"]`."""
+
+    app: ASGIApp
+
+
+@dataclass(frozen=True)
+class Route:
+    methods: str
+    """Such as "GET" or "GET POST"."""
+    path: str
+    access: Access
+    handler: Handler | Raw
+    """A plain function runs in a thread, so it may use the database."""
+    max_body: int = MAX_BODY_BYTES
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A part of the server."""
+
+    routes: Sequence[Route]
+    lifespan: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    """Entered before the first request, and left after the last."""
+    links: Sequence[tuple[str, str]] = ()
+    """Label and path of its entries in the pages' navigation."""
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A route as an ASGI app that enforces its declaration."""
+
+    route: Route
+    team: Team
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route, handler = self.route, self.route.handler
+        scope["dmx.route"] = route.path
+        if isinstance(handler, Raw) and route.access.checks_itself:
+            await handler.app(scope, _limited(receive, route.max_body), send)
+            return
+        request = Request(scope, _limited(receive, route.max_body))
+        identity = scope["dmx.identity"] = await admit(request, self.team, route.access)
+        if int(request.headers.get("content-length", 0)) > route.max_body:
+            raise _too_large(route.max_body)
+        call = Call(request, self.team, identity, b"" if isinstance(handler, Raw) else await request.body())
+        if identity and needs_csrf(request, identity):
+            check_csrf(identity, request.headers.get("x-csrf-token") or call.form.get("csrf", ""))
+        if isinstance(handler, Raw):
+            await handler.app(scope, request.receive, send)
+            return
+        is_async = inspect.iscoroutinefunction(handler)
+        result = handler(call) if is_async else await run_in_threadpool(handler, call)
+        response = result if isinstance(result, Response) else await result
+        await response(scope, receive, send)
+
+
+def _limited(receive: Receive, limit: int) -> Receive:
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > limit:
+            raise _too_large(limit)
+        return message
+
+    return counted
+
+
+def _too_large(limit: int) -> Refusal:
+    return Refusal(413, f"The body is larger than {limit:,} bytes, the most that this route takes.")

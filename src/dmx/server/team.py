@@ -1,0 +1,64 @@
+"""A data folder, opened: what the server, its workers and the admin commands all start from."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import Engine
+
+from dmx.errors import DmxError
+from dmx.hosts.files import read_text, write_bytes
+from dmx.server import database, settings
+
+_ADDRESS_FILE = "address"
+
+
+@dataclass(frozen=True)
+class Team:
+    data: Path
+    settings: settings.Settings
+    db: Engine
+
+    @property
+    def url(self) -> str:
+        """Where people reach the server: `public_url`, else where it last listened."""
+        known = self.settings.public_url or read_text(self.data / _ADDRESS_FILE)
+        return known.strip() if known else local_url(self.settings.host, self.settings.port)
+
+    def remember_address(self, url: str) -> None:
+        write_bytes(self.data / _ADDRESS_FILE, f"{url}\n".encode())
+        (self.data / _ADDRESS_FILE).chmod(0o600)
+
+
+def local_url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextlib.contextmanager
+def open_team(data: Path, *, create: bool = True) -> Iterator[Team]:
+    data = data.expanduser().resolve()
+    if not create and not any((data / name).exists() for name in (settings.FILE_NAME, database.SQLITE_FILE)):
+        raise DmxError(f"{data} holds no dmx server data. Give --data the folder that `dmx server` uses.")
+    try:
+        _make_private(data)
+        loaded = settings.load(data)
+        db = database.connect(data, loaded.database_url)
+    except OSError as error:
+        raise DmxError(f"Cannot use {data} for data: {error.strerror}. Choose another --data.") from None
+    try:
+        yield Team(data, loaded, db)
+    finally:
+        db.dispose()
+
+
+def _make_private(data: Path) -> None:
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A mounted volume or settings file may be read-only or another user's. A folder that holds other
+    # things may be shared on purpose.
+    with contextlib.suppress(OSError):
+        if all(path.name == settings.FILE_NAME for path in data.iterdir()):
+            data.chmod(0o700)
+    with contextlib.suppress(OSError):
+        (data / settings.FILE_NAME).chmod(0o600)
