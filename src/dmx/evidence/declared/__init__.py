@@ -48,9 +48,12 @@ def tests_in(files: Iterable[tuple[str, bytes]]) -> list[Case]:
     """The tests in these files, each with the assertions and skips of the helpers that it uses."""
     found = [case for path, content in files for case in _read(path, content)]
     helpers: dict[tuple[str | None, str], Case] = {}
+    with_tests = {case.path for case in found if case.is_test}
     for case in found:
         if not case.is_test:
-            helpers[case.path, case.name] = helpers[language(case.path), case.name] = case
+            helpers[case.path, case.name] = case
+            if case.path not in with_tests or case.path.endswith(".go"):
+                helpers[language(case.path), case.name] = case
     return [_with_helpers(case, helpers) for case in found if case.is_test]
 
 
