@@ -20,7 +20,9 @@ _NOTHING = re.compile(
     r"[\W_]*(?:none|nothing|empty|no (?:open )?(?:learnings|decisions|items))(?: yet)?[\W_]*", re.I
 )
 # An arrow alone is common in prose: a folded item ends in a memory file, or in "owner, ref".
-_FOLDED = re.compile(r"→ *(?:\S+\.md\b[^→]*|[^\s,→]+, *\S+|`?(?:projectbrief|\w+Context|systemPatterns)\W*)$")
+_FOLDED = re.compile(
+    r"→ *(?:\S+\.md\b[^→]*|[^\s,→]+, *\S+(?: #?\d+)?|`?(?:projectbrief|\w+Context|systemPatterns)\W*)$"
+)
 
 
 def template(name: str) -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 MAX_DEPTH = 30
 
 _SPACES = str.maketrans(dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000\r", " "))
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0\u200b\ufeff]")  # Colour codes and the like, from pasted text.
 _TYPED_BULLET = re.compile(r"^([ \t]*)(?:[•◦▪–—][ \t]|[-*+]?(?=\[[ xX]?\]))", re.M)
 _CODE_OR_COMMENT = re.compile(r"`[^`\n]*`|<!--.*?(?:(-->)|\Z)", re.S)
 _META_LINE = re.compile(r"[\w-]+\s*:")
@@ -87,7 +88,7 @@ def one_line(text: str) -> str:
 
 def inert(text: str) -> str:
     """The text on one line, escaped so that it opens no block, box or comment after a list marker."""
-    text = one_line(text).replace("<!--", "<\\!--")
+    text = one_line(_INVISIBLE.sub("", text)).replace("<!--", "<\\!--")
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+*_#>\[<|]|```|~~~))", r"\1\\", text)
 
 
@@ -132,7 +133,8 @@ def read(text: str) -> Outline:
     """Parse blocks only. The result is shared between callers, who must not change it."""
     lines = text.translate(_SPACES).split("\n")
     skip = meta.stop + 1 if (meta := frontmatter_lines(lines)).stop else 0
-    tokens = _parser().parse("\n" * skip + _TYPED_BULLET.sub(r"\1- ", "\n".join(lines[skip:])))
+    body = _TYPED_BULLET.sub(r"\1- ", _INVISIBLE.sub("", "\n".join(lines[skip:])))
+    tokens = _parser().parse("\n" * skip + body)
     outline = Outline(lines)
     for index, token in enumerate(tokens):
         if token.map:

@@ -71,14 +71,19 @@ def with_answers(text: str, answers: dict[int, str]) -> str:
 
 def _locate(doc: outline.Outline) -> list[_Located]:
     found = []
+    item_ends = {item.line: item.end for item in doc.items if item.depth == 0}
     breaks = doc.rules | {heading.line for heading in doc.headings}
     for section in doc.sections(SECTION):
         starts = _starts(doc, section)
         for start, limit in zip(starts, [*starts[1:], section.end], strict=False):
             end = next((n for n in range(start + 1, limit) if n in breaks), limit)
-            while end > start + 1 and not doc.lines[end - 1].strip():
-                end -= 1
-            found.append(_read(doc, start, end))
+            spot = _read(doc, start, end)
+            item_end = item_ends.get(start, end)
+            if item_end < end and not doc.lines[item_end - 1].strip():
+                # Unlabelled text below the list, such as "Please answer these", is no answer.
+                inside = _read(doc, start, item_end)
+                spot = inside if not inside.question.answered and inside.label == spot.label else spot
+            found.append(spot)
     return [spot for spot in found if not says_none(spot.question.text)]
 
 
@@ -97,7 +102,7 @@ def _starts(doc: outline.Outline, section: outline.Heading) -> list[int]:
         if label := _LABEL.match(line):
             awaited = not line[label.end() :].strip()
             continue
-        asks = line.rstrip("*_").endswith(("?", "？"))
+        asks = line.rstrip("*_").endswith(("?", "？")) and not outline.is_placeholder(line)
         if n in items:
             # A bullet under a question of another form is part of its answer.
             begins = items[n].ordered or asks or bulleted or not starts or bool(_ASKS.match(line))
@@ -116,6 +121,8 @@ def _starts(doc: outline.Outline, section: outline.Heading) -> list[int]:
 
 def _read(doc: outline.Outline, start: int, end: int) -> _Located:
     lines = doc.lines
+    while end > start + 1 and not lines[end - 1].strip():
+        end -= 1
     label = _label(doc, start, end)
     if label:
         at, begin, after = label
@@ -143,6 +150,6 @@ def _question_end(doc: outline.Outline, start: int, end: int) -> int:
     """Where an unlabelled answer begins: after the question's wrapped lines and the options it offers."""
     paragraph = range(start, min(doc.paragraphs.get(start, start + 1), end))
     last = {n: doc.lines[n].rstrip(" *_)")[-1:] for n in paragraph}
-    asking = [n for n in paragraph if last[n] in ("?", "？")]
+    asking = [n for n in paragraph if last[n] in ("?", "？") and not outline.is_placeholder(doc.lines[n])]
     at = (asking[-1] if asking else next((n for n in paragraph if last[n] in (".", ":")), paragraph[-1])) + 1
     return max((n + 1 for n in range(at, end) if _HINT.match(doc.lines[n])), default=at)

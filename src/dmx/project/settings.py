@@ -67,7 +67,9 @@ _ENTRY = re.compile(
     r"(?P<key>[A-Za-z][A-Za-z0-9]*+(?:(?:[_ -]|\\_)[A-Za-z0-9]++){0,3})"
     r"(?P<close>[*_`\"']{0,3})\s*(?(row)\||[:=：](?:(?P=mark)(?=\s|$))?)"
 )
-_UP_TO_COMMENT = re.compile(r"""(?!#|<!--)(?:"(?:\\.|[^"\\])*+"|'[^']*'|`[^`]*`|\\.|\S|\s++(?!#|<!--|$))*+""")
+_UP_TO_COMMENT = re.compile(
+    r"""(?!#|<!--)(?:"(?:\\.|[^"\\])*+"|'[^']*'|`[^`]*`|\\\S|\S|\s++(?!#|<!--|$))*+"""
+)
 _WRAPPED = re.compile(r"`([^`]*)`|\"([^\"]*)\"|'([^']*)'|“([^”]*)”|‘([^’]*)’|\*\*([^*]+)\*\*")
 _UNSET = re.compile(r"|\{[A-Z_]+\}|null|~")
 _NEW_FILE = "---\ndescription: dmx settings for this repository\nalwaysApply: true\n---\n\n# dmx settings\n"

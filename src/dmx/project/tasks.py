@@ -84,7 +84,9 @@ def with_phase(text: str, title: str, items: list[tuple[str, list[str]]]) -> str
     lines = [f"## Phase {max([len(parse(text).phases), *numbers]) + 1}: {outline.inert(title)}", ""]
     for task, details in items:
         lines.append(f"- [ ] {outline.inert(task)}")
-        lines += [f"  - {outline.inert(detail)}" for detail in details if detail.strip()]
+        for detail in filter(None, map(outline.inert, details)):
+            # Some editors escape real boxes, so a backslash does not disarm one.
+            lines.append(f'  - "{detail}"' if _BOX.match(detail) else f"  - {detail}")
     return outline.appended(text, "\n".join(lines) + "\n")
 
 

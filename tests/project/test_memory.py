@@ -1,0 +1,45 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmx.project import memory
+
+
+@pytest.mark.parametrize("name", memory.BANK)
+def test_a_template_is_not_filled_until_someone_writes_in_it(name):
+    assert not memory.is_filled(memory.template(name) + "<!-- hint -->\nTBD\n- (none yet)\n")
+    assert memory.is_filled(memory.template(name) + "Python.\n")
+
+
+def test_open_items():
+    text = (
+        "## Open Learnings\n- (none)\n* Dates are\n  UTC\n"
+        "- Old → systemPatterns.md\n- Older → repo-wide, abc123\n"
+        "- CSV → JSON is lossy\n<!-- - hidden -->\n"
+        "## Open Decisions\n1. Cache?\n- TBD\n## Session Notes\n- x\n"
+    )
+    assert memory.open_items(text) == [
+        "Learning: Dates are UTC",
+        "Learning: CSV → JSON is lossy",
+        "Decision: Cache?",
+    ]
+
+
+def test_the_last_ten_notes_are_kept():
+    text = "Mine"
+    for n in range(12):
+        text = memory.with_note(text, f"note {n}")
+    assert memory.without_notes(text) == ("Mine\n\n## Session Notes\n", [f"note {n}" for n in range(2, 12)])
+
+
+@given(
+    st.sampled_from(["", "\n", "\n\n", "\n<!-- hint -->\n", "\nMine.\n\n## Next\n- a\n", "\n## Next\n"]),
+    st.lists(
+        st.sampled_from(["# a", "- [ ] a", "a\n## b", "<!-- a", "```", "1. a", "---", "*a*"]), max_size=3
+    ),
+)
+def test_notes_come_out_as_they_went_in(tail, notes):
+    text = before = f"# Mine\n\n## Session Notes{tail}"
+    for note in notes:
+        text = memory.with_note(text, note)
+    assert memory.without_notes(text) == (before, [" ".join(note.split()) for note in notes])

@@ -1,0 +1,132 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmx.errors import DmxError
+from dmx.project import spec
+
+MARKUP = st.lists(
+    st.sampled_from(
+        ["## Questions", "\n", "\r\n", "1. ", "Q: ", "why?", "```", "<!--", "---", '"', "\\", ": ", "a"]
+    )
+).map("".join)
+
+
+def asked(body):
+    return [(each.text, each.answered) for each in spec.parse(f"## Questions\n\n{body}\n").questions]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "1. Which?\n   Answer: {}",
+        "1. Which?\n\n   **Answer:** {}",
+        "1. Which?\n   - **Answer**: {}",
+        "1. Which?\nA: {}\n---",
+        "1. Which?\n   {}",
+        "1. Which?\n\nAnswer: {}",
+        "1. Which? Answer: {}",
+        "1. Which?\n   Answer:\n   {}",
+        "- Which?\n  > {}",
+        "Q: Which?\nA: {}\n---",
+        "**Q1:** Which?\n\n{}",
+        "**1. Which?**\nAnswer: {}",
+        "### Which?\n\n{}",
+        "Which?\nAnswer: {}",
+    ],
+)
+def test_forms_of_question(form):
+    assert asked(form.format("CSV")) == [("Which?", True)]
+    for blank in ("", "TBD.", "_todo_", "?", "N/A", "<!-- here -->", "[your answer here]"):
+        assert asked(form.format(blank)) == [("Which?", False)]
+    text = spec.with_answers(f"## Questions\n\n{form.format('TBD')}\n", {0: "JSON"})
+    assert [(each.text, each.answer) for each in spec.parse(text).questions] == [("Which?", "JSON")]
+
+
+@pytest.mark.parametrize(
+    "rest", ["\n   one?", "?\n   - Option 1: CSV\n   - Option 2: XML", "?\n   Suggested: CSV"]
+)
+def test_the_rest_of_a_question_is_not_its_answer(rest):
+    assert [answered for _, answered in asked(f"1. Which{rest}")] == [False]
+
+
+@pytest.mark.parametrize("label", ["", "\n   Answer:"])
+def test_a_remark_below_the_list_is_not_an_answer(label):
+    assert asked(f"1. Which?{label}\n\nPlease answer these before planning.") == [("Which?", False)]
+
+
+def test_lists_in_an_answer_are_not_questions():
+    body = "1. A?\n   Answer:\n   1. x\n   2. y\n\nAnswer continues.\n2. B?\nAnswer:\n- z\n3. C?\n   Answer:"
+    assert asked(body) == [("A?", True), ("B?", True), ("C?", False)]
+
+
+@given(MARKUP)
+def test_an_answer_stays_text(answer):
+    before = "## Questions\n1. A?\n   Answer:\n2. B?\n\n## Scope\nAll\n"
+    after = spec.parse(spec.with_answers(before, {0: answer, 1: "Yes"}))
+    assert [each.text for each in after.questions] == ["A?", "B?"]
+    assert after.questions[0].answer.split() == answer.split()
+    assert after.section("Scope") == "All"
+
+
+def test_an_answer_to_no_question_is_refused():
+    with pytest.raises(DmxError, match="no question 1"):
+        spec.with_answers("", {0: "x"})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "- Exports CSV\n- Looks right (manual)\n- TBD",
+        "Intro.\n\n1. Exports\n   CSV\n1. Looks right (manual)",
+        "- [x] **AC1:** Exports\n  - CSV\n- [ ] Looks right (manual)",
+        "AC1: Exports\nCSV\nAC2: Looks right (manual)",
+        "### AC1: Exports\n- CSV\n### AC2: Looks right (manual)",
+        "| # | Criterion |\n|-|-|\n| 1 | Exports CSV |\n| AC2 | Looks right (manual) |",
+    ],
+)
+def test_forms_of_criteria(body):
+    assert spec.parse(f"## 4. **Acceptance criteria:**\n\n{body}\n\n## Other\n- no").criteria == [
+        spec.Criterion(1, "Exports CSV", False),
+        spec.Criterion(2, "Looks right (manual)", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("now", "rewritten"),
+    [
+        ("2. [x] **Total**\n is `>= 1.5`.", False),
+        ("AC3: total is >= 1.5", False),
+        ("Total is <= 1.5", True),
+        ("Total is >= 15", True),
+        ("Total is >= 1.5 where possible", True),
+        ("Total is >= 1.5 [manual]", True),
+    ],
+)
+def test_rewritten_criteria(now, rewritten):
+    approved = ["Total is >= 1.5", "Looks right (manual)"]
+    assert spec.rewritten_criteria(approved, ["New", "Looks right", now]) == approved[:rewritten]
+
+
+def test_frontmatter_is_read_by_line():
+    parsed = spec.parse(
+        "\n---\nticket: Unknown\nbranch: 'a' # mine\nsummary: Tea: fix #2\nbranch: b\n---\nx: y"
+    )
+    assert parsed.meta == {"ticket": "Unknown", "branch": "a", "summary": "Tea: fix #2"}
+    assert parsed.ticket is None
+
+
+def test_with_meta_keeps_the_rest():
+    assert spec.with_meta("---\na:  1\nb: 2\n---\nb: 2", b="3", c="4") == "---\na:  1\nb: 3\nc: 4\n---\nb: 2"
+    assert spec.with_meta("# Title\n", a="1") == "---\na: 1\n---\n\n# Title\n"
+
+
+@given(MARKUP.filter(str.strip) | st.sampled_from(["Экспорт счетов", "Scope", "Questions"]), MARKUP)
+def test_the_template_keeps_title_and_context_as_text(title, context):
+    text = spec.template(
+        title=title, branch="b", ticket="gh-1", ticketing="jira", kind="hotfix", context=context
+    )
+    parsed = spec.parse(text)
+    assert (parsed.summary, parsed.ticket, parsed.meta["type"]) == (" ".join(title.split()), "gh-1", "hotfix")
+    assert [heading.title for heading in parsed.doc.headings[1:]] == list(spec.SECTIONS)
+    assert (parsed.questions, parsed.section("Scope")) == ([], "")

@@ -1,0 +1,122 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmx.errors import DmxError
+from dmx.project import tasks
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("* [ ] a", "1. [ ] a", "- [] a", "  - [ ] a", "- [-] a", "- [~] a", "-[ ] a", "• [ ] a", "[ ] a"),
+        *("-\u00a0[\u00a0] a", "\nText\n7. [ ] a", "\n## B\n\n    - [ ] a", "\n<details>\n- [ ] a"),
+        *("> - [ ] a", "- [ ] a <!-- note -->", "- \\[ \\] a", "- [ ] a\n  ---", "\x1b[31m- [ ] a\x1b[0m"),
+    ],
+)
+def test_open_tasks(line):
+    plan = tasks.parse(f"- [X] done\n{line}\n")
+    assert [task.text for task in plan.open] == ["a"]
+    assert not plan.complete
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "- [P] means parallel",
+        "- [a](b.md)",
+        "- [x](b.md)",
+        "```\n- [ ] a\n```",
+        "<!--\n- [ ] a\n-->",
+        "- `[ ]` a",
+    ],
+)
+def test_not_tasks(line):
+    plan = tasks.parse(f"- [x] done\n{line}\n")
+    assert plan.complete
+    assert len(plan.tasks) == 1
+
+
+def test_only_a_lone_star_makes_a_task_optional():
+    plan = tasks.parse("- [ ]* a\n- [ ]\\* b\n- [ ]**c**\n- [ ] *d*\n- [ ][P] e")
+    assert [task.line for task in plan.open] == [3, 4, 5]
+
+
+@pytest.mark.parametrize("text", ["", "- a\n- b", "- [x] a\n\n```\n- [ ] b", "- [x] a\n\n<!--\n- [ ] b"])
+def test_a_plan_that_cannot_complete_says_why(text):
+    assert not tasks.parse(text).complete
+    assert tasks.parse(text).problem
+
+
+def test_deep_nesting_is_refused_rather_than_skipped():
+    with pytest.raises(DmxError, match="nested"):
+        tasks.parse("".join(f"{'  ' * depth}- [x] a\n" for depth in range(40)))
+
+
+def test_sections_that_hold_tasks_are_the_phases():
+    second = "## Phase 2 – Name\n### API\n- [ ] b\n### UI\n- [ ] c"
+    plan = tasks.parse(f"# Plan\n## Notes\ntext\n## 1. First\n- [x] a\n- [ ]* x\n{second}\n\n## End\n")
+    assert [phase.title for phase in plan.phases] == ["1. First", "Phase 2 – Name"]
+    assert plan.next_phase.source == second
+    assert len(tasks.parse("- [ ] a").phases) == 1
+
+
+EXPORT, IMPORT, BOTH = (
+    "1.1 Add tests for export",
+    "1.2 Add tests for import",
+    "Parse dates and validate totals",
+)
+
+
+@pytest.mark.parametrize(
+    ("now", "lost"),
+    [
+        ([f" {BOTH}", " 3.1 Add tests for import", " 3.2 Add tests for **export**."], []),
+        (
+            [
+                f" {EXPORT} (see the new test file)",
+                " Test the imports",
+                " Parse the dates, validating totals",
+            ],
+            [],
+        ),
+        ([f" {EXPORT}", f" {IMPORT}", " Parse dates from the header", " Validate totals per line"], []),
+        ([f" {EXPORT}", f" {IMPORT}", f" {BOTH} ~~today~~"], []),
+        ([f" {IMPORT} (done)", f" {BOTH}"], [EXPORT]),
+        ([f" {IMPORT}", f" {BOTH}", " Add docs for export"], [EXPORT]),
+        ([f" {EXPORT}", f" {IMPORT}", " Parse dates"], [BOTH]),
+        ([f"* {EXPORT}", f" ~~{IMPORT}~~ not needed", f" Do not {BOTH}"], [EXPORT, IMPORT, BOTH]),
+        ([], [EXPORT, IMPORT, BOTH]),
+    ],
+)
+def test_dropped(now, lost):
+    plan = tasks.parse("".join(f"- [x]{text}\n" for text in now))
+    assert tasks.dropped([EXPORT, IMPORT, BOTH], plan) == lost
+
+
+def test_one_of_two_equal_tasks_can_be_dropped():
+    assert tasks.dropped(["Run the suite"] * 2, tasks.parse("- [x] Run the suite")) == ["Run the suite"]
+
+
+def test_one_task_dropped_from_a_large_reworded_plan():
+    approved = [f"Handle case {n} in the parser" for n in range(2000)]
+    now = "".join(f"- [x] {text} (done)\n" for text in approved[:700] + approved[701:])
+    assert tasks.dropped(approved, tasks.parse(now)) == [approved[700]]
+
+
+MARKUP = st.lists(
+    st.sampled_from(["- ", "[ ] ", "# ", "\n", "```", "<!--", "1. ", "> ", "a", "*", "---", "|"])
+)
+
+
+@given(MARKUP.map("".join), MARKUP.map("".join))
+def test_an_added_phase_holds_only_its_tasks(task, detail):
+    before = "## Phase 4: Old\n\n- [x] a\n"
+    text = tasks.with_phase(before, "Rework", [(task, [detail, detail]), ("last", [])])
+    plan = tasks.parse(text)
+    assert [(phase.title, len(phase.open)) for phase in plan.phases] == [
+        ("Phase 4: Old", 0),
+        ("Phase 5: Rework", 2),
+    ]
+    assert len(plan.tasks) == 3
+    assert tasks.without_phase(text, "Rework") == before
