@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from posixpath import basename
 
 from dmx.evidence import declared, runner_config
 from dmx.evidence.declared.case import ONLY, Case, Words, is_literal
@@ -18,17 +19,17 @@ _PLACEHOLDER = re.compile(r"%[sdifjoOpc#$]|\$\{.*?\}|\$[\w.]+")
 def weakened(git: Git, old: str, new: str) -> list[str]:
     """One sentence for each weakening. It describes the new state only, so it can be remembered."""
     changes = _changes(git, old, new)
-    before, after = _tests(git, changes)
+    before, after, moves = _tests(git, changes)
     pairs = _pair(before, after)
     found = set(_weaker_tests(before, after, pairs))
-    moves = {(was.path, now.path) for was, now in pairs.items() if was.path != now.path}
+    moves |= {(was.path, now.path) for was, now in pairs.items() if was.path != now.path}
     found.update(runner_config.weakened(git, old, new, changes, moves))
     return sorted(" ".join(sentence.split()) for sentence in found)
 
 
 def touched(git: Git, old: str, new: str) -> set[tuple[str, str]]:
     """The path and name of each test that was added or whose code changed."""
-    before, after = _tests(git, _changes(git, old, new))
+    before, after, _ = _tests(git, _changes(git, old, new))
     same = {now for was, now in _pair(before, after).items() if was.code == now.code}
     return {(test.path, test.name) for test in after if test not in same}
 
@@ -56,13 +57,20 @@ def _changes(git: Git, old: str, new: str) -> list[Change]:
     return [change for change in git.changes(old, new) if "/.dmx/" not in f"/{change.path}"]
 
 
-def _tests(git: Git, changes: list[Change]) -> tuple[list[Case], list[Case]]:
-    files = [change for change in changes if declared.matters(change.path)]
+def _tests(git: Git, changes: list[Change]) -> tuple[list[Case], list[Case], set[tuple[str, str]]]:
+    """The tests before and after, and the files that only changed folder, which need no reading."""
+    held = [change for change in changes if declared.may_hold_tests(change.path)]
+    left = {(basename(c.path), c.old): c.path for c in held if not c.new}
+    arrived = {(basename(c.path), c.new): c.path for c in held if not c.old}
+    moves = {(left[key], arrived[key]) for key in left.keys() & arrived.keys()}
+    moved = {path for move in moves for path in move}
+    files = [change for change in changes if declared.matters(change.path) and change.path not in moved]
     ids = list({blob for change in files for blob in (change.old, change.new) if blob})
     content = dict(zip(ids, git.blobs(ids), strict=True))
     return (
         declared.tests_in((c.path, content[c.old] or b"") for c in files if c.old),
         declared.tests_in((c.path, content[c.new] or b"") for c in files if c.new),
+        moves,
     )
 
 

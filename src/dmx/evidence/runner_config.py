@@ -6,26 +6,40 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from dmx.evidence import declared, runner_settings
+from dmx.evidence import declared, detection, runner_settings
 from dmx.evidence.runner_settings import Setting
 from dmx.hosts.git import Change, Git
 
 MAX_SHOWN = 120
+MAX_SAMPLED = 30
+"""How many Python test files detection is shown, to choose between pytest and unittest."""
 
-_DETECTION = {
-    "pyproject.toml": "pytest",
-    "pytest.ini": "pytest",
-    "package.json": "npm test",
-    "GNUmakefile": "make test",
-    "makefile": "make test",
-    "Makefile": "make test",
-    "go.mod": "go test",
-    "Cargo.toml": "cargo test",
-    "pom.xml": "mvn",
-    "build.gradle": "gradle",
-    "build.gradle.kts": "gradle",
-}
+_MARKERS = (
+    *(
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+        "tox.ini",
+        "Pipfile",
+        "requirements.txt",
+        "requirements-dev.txt",
+    ),
+    *("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py", "package.json"),
+    *(
+        "GNUmakefile",
+        "makefile",
+        "Makefile",
+        "go.mod",
+        "Cargo.toml",
+        "pom.xml",
+        "build.gradle",
+        "build.gradle.kts",
+    ),
+)
+_MARKER = re.compile(rf"(|.*?/)({'|'.join(map(re.escape, _MARKERS))}|requirements[\w.-]*\.txt)")
 _COMMAND_FILES = ("package.json", "Makefile", "tox.ini")
 _PYTEST_FILES = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _JS_FILES = tuple(
@@ -38,11 +52,12 @@ _SCRIPT = re.compile(
     r"(^|/)[\w-]+$|\.(sh|bash|mk|ps1|bat|cmd)$|(^|/)(scripts?|bin|tools|\.?ci)/|(^|/)run[^/]*$"
 )
 _RUNNER = re.compile(
-    r"\b(pytest|unittest|tox|nox|jest|vitest|mocha|mvnw?|gradlew?|(go|cargo|npm|yarn|pnpm) test)\b|--test\b"
+    r"\b(?:pytest|unittest|tox|nox|jest|vitest|mocha|mvn|gradle|(?:go|cargo|npm|yarn|pnpm) test)|--test\b"
 )
 _NARROWS = re.compile(
-    r"\|\||(^|; )-|\bexit 0|; true|::|(?<!python)(?<!python3)(?<!\)) -m | -[kt] |--(co|collect-only|deselect|ignore\S*|lf|no-run|skip"
-    r"|passWithNoTests|test-?[nN]ame-?[pP]attern|testPath\w+|exclude|help|version)\b| -(run|skip|short|list)\b|-Dskip|-x test"
+    r"\|\||(^|; )-|\bexit 0|; true|::|pytest.* -m | -[kt] | -(run|skip|short|list)\b|-Dskip|-x test"
+    r"|--(co|collect-only|deselect|ignore\S*|lf|no-run|skip|passWithNoTests|test-?[nN]ame-?[pP]attern"
+    r"|testPath\w+|exclude|help|version)\b"
 )
 
 
@@ -103,7 +118,7 @@ class _Comparison:
 
     def _is_weaker(self, path: str, key: str, was: Setting | None, now: Setting) -> bool:
         if now.kind == "filter":
-            return bool(now.value)
+            return bool(now.value) and (now.language != "rust" or bool(self._tests_beside(path)))
         if now.kind in ("include", "exclude"):
             tests = (test for test in self._tests_beside(path) if declared.language(test) == now.language)
             return any((not was or _runs(was, test)) and not _runs(now, test) for test in tests)
@@ -123,30 +138,40 @@ class _Comparison:
         )
 
     def runners(self) -> Iterator[str]:
-        """Files whose mere presence changes which runner starts."""
-        folders = set()
+        """Files that change which runner starts."""
+        markers = {}
         for change in self.changes:
-            folder, name = posixpath.split(change.path)
-            if change.new and _SHADOW.search(change.path) and (not change.old or not folder):
+            if change.new and _SHADOW.search(change.path) and (not change.old or "/" not in change.path):
                 yield f"{change.path} can stand in for the runner (#{change.new[:8]})"
-            is_command = any(
-                (change.path, key) in self.after.keys() - self.before.keys()
-                for key in ("test", "script test")
-            )
-            if name in _DETECTION and (is_command or not (change.old and change.new)):
-                folders.add(folder)
-        paths = [posixpath.join(folder, name) for folder in folders for name in _DETECTION]
-        before, after = self._files(self.old, paths), self._files(self.new, paths)
-        for folder in folders:
-            (was, _), (now, command) = _detected(before, folder), _detected(after, folder)
-            if (
-                was
-                and now
-                and _DETECTION[was] not in (_DETECTION[now], *re.findall(_DETECTION[was], command))
-            ):
-                yield f"{posixpath.join(folder, now)} now decides the runner ({_DETECTION[now]})"
-            elif folder and not was and now == "go.mod" and self._tests_beside(f"{folder}/"):
-                yield f"{folder}/go.mod takes its tests out of the parent module"
+            if match := _MARKER.fullmatch(change.path):
+                markers[change.path] = match[1]
+        before, after = self._files(self.old, markers), self._files(self.new, markers)
+        flipped = [path for path in markers if _signs(before.get(path)) != _signs(after.get(path))]
+        for folder in {markers[path] for path in flipped}:
+            paths = [folder + name for name in _MARKERS] + [p for p in markers if markers[p] == folder]
+            was, now = (self._detect(tree, folder, paths) for tree in (self.old, self.new))
+            if not was <= now and self._tests_beside(folder):
+                runner = ", ".join(sorted(now)) or "none"
+                yield f"the runner detected in {folder or './'} is now `{runner}`"
+            elif folder and not was and f"{folder}go.mod" in flipped and self._tests_beside(folder):
+                yield f"{folder}go.mod takes its tests out of the parent module"
+
+    def _detect(self, tree: str, folder: str, markers: list[str]) -> set[str]:
+        """The runners behind the command that detection chooses, on a copy of the files that it reads."""
+        tests = [folder + p for p in self._tests_beside(folder) if re.fullmatch(r"[\w-][\w/-]*\.py", p)]
+        tests = tests[:MAX_SAMPLED]
+        files = self._files(self.old, [*tests, *_above(tests, ["__init__.py"])]) | self._files(tree, markers)
+        files = {path.removeprefix(folder): text for path, text in files.items() if path.startswith(folder)}
+        with TemporaryDirectory() as root:
+            for name, content in files.items():
+                Path(root, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(root, name).write_bytes(content)
+            command = detection.detect(Path(root), None) or "none"
+        behind = {"make test": ("GNUmakefile", "makefile", "Makefile"), "npm test": ("package.json",)}
+        settings = (runner_settings.read(name, files.get(name)) for name in behind.get(command, ()))
+        steps = " ".join(setting.value for file in settings for setting in file.values())
+        runners = _RUNNER.findall(steps) or _RUNNER.findall(command) or [command]
+        return {runner.replace("unittest", "pytest") for runner in runners} - {"none"}
 
     def scripts(self) -> Iterator[str]:
         """Changed files that a test command runs."""
@@ -190,21 +215,19 @@ def _above(paths: Iterable[str], names: Iterable[str]) -> set[str]:
     return {folder + name for folder in folders for name in names}
 
 
-def _detected(files: dict[str, bytes], folder: str) -> tuple[str | None, str]:
-    """The file that decides a folder's runner, and the command that it holds."""
-    for name, runner in _DETECTION.items():
-        content = files.get(posixpath.join(folder, name))
-        commands = [s.value for s in runner_settings.read(name, content).values() if s.kind == "command"]
-        if content is not None and (commands or runner not in ("npm test", "make test")):
-            return name, " ".join(commands)
-    return None, ""
+def _signs(content: bytes | None) -> tuple[bool, ...]:
+    """What detection notices about a file."""
+    if content is None:
+        return ()
+    return b"pytest" in content, bool(re.search(rb'(?m)^test *:|"test" *: *"(?!echo)', content))
 
 
 def _runs(setting: Setting, test: str) -> bool:
     """Whether the setting lets this test file run."""
     if setting.kind in ("include", "exclude"):
-        listed = any(_matches(pattern, test) for pattern in setting.value.split() if pattern[0] != "!")
-        negated = any(_matches(pattern[1:], test) for pattern in setting.value.split() if pattern[0] == "!")
+        patterns, matches = setting.value.split(), _searches if setting.is_regex else _matches
+        listed = any(matches(pattern, test) for pattern in patterns if pattern[0] != "!")
+        negated = any(matches(pattern[1:], test) for pattern in patterns if pattern[0] == "!")
         return (listed and not negated) == (setting.kind == "include")
     if any(_matches(path, test) for path in re.findall(r"--ignore(?:-glob)?[= ](\S+)", setting.value)):
         return False
@@ -212,16 +235,18 @@ def _runs(setting: Setting, test: str) -> bool:
     return not (named and _RUNNER.search(setting.value)) or any(_matches(path, test) for path in named)
 
 
+def _searches(pattern: str, path: str) -> bool:
+    try:
+        return bool(re.search(pattern.replace("<rootDir>", "^").replace("\\\\", "\\"), f"/{path}"))
+    except re.error:
+        return False
+
+
 def _matches(pattern: str, path: str) -> bool:
-    """A generous reading of the runners' globs, folders and regular expressions."""
-    pattern = pattern.strip("'\"").replace("<rootDir>", "").removeprefix("./")
+    """A generous reading of the runners' globs and folders."""
+    pattern = pattern.strip("'").replace("<rootDir>", "").removeprefix("./")
     if pattern.strip("/") in ("", "."):
         return True
-    if "\\" in pattern or pattern.endswith("$"):
-        try:
-            return bool(re.search(pattern.replace("\\\\", "\\"), f"/{path}"))
-        except re.error:
-            return False
     if group := re.search(r"([?+@*]?)\(([^()]*)\)|\{([^{}]*)\}", pattern):
         options = re.split("[|,]", group[2] or group[3] or "") + [""] * (group[1] in ("?", "*"))
         return any(
@@ -235,7 +260,7 @@ def _only_adds_steps(was: str, now: str) -> bool:
     """Whether every step of the old command remains, and the new steps cannot hide its result."""
     old_steps, new_steps = (re.split(r" *(?:&&|;) *", command) for command in (was, now))
     added = [step for step in new_steps if step not in old_steps]
-    hides = r"\|\||^(exit|true|cd|export|set|rm|mv|sed|-)|\w=|^$"
+    hides = r"\|\||^(exit|true|cd|export|set|rm|mv|sed|include|-)|\w=|^$"
     return (
         set(old_steps) <= set(new_steps)
         and not any(re.search(hides, step) for step in added)

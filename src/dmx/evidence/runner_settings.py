@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
+from dmx.evidence import make_rules
 from dmx.evidence.declared import python
 from dmx.evidence.declared.tokens import Tokens
 
@@ -21,6 +22,7 @@ class Setting(NamedTuple):
     kind: Literal["filter", "command", "include", "exclude", "watch"]
     value: str
     language: str | None = None
+    is_regex: bool = False
 
 
 Settings = Iterator[tuple[str, Setting]]
@@ -64,9 +66,9 @@ _GRADLE = re.compile(
     r"\b((ex|in)clude(Tags|TestsMatching|Categories|Engines)|ignoreFailures|excludedTaskNames)\b"
     r"|[tT]est\b.*\b(enabled|onlyIf)\b"
 )
-_MAKE_GLOBALS = re.compile(
-    r"SHELL|\.SHELLFLAGS|\.IGNORE|\.ONESHELL|MAKEFLAGS|PYTEST_\w+|GOFLAGS|NODE_OPTIONS"
-)
+_MAKE_GLOBALS = re.compile(r"SHELL|\.SHELLFLAGS|MAKEFLAGS|PYTEST_\w+|GOFLAGS|NODE_OPTIONS")
+_USUAL_GLOBAL = re.compile(r"(\S*/)?(env )?(ba)?sh\b.*|-[a-z]*e.*-c|-eu?c|(--(no|warn)-[\w-]+ *)+")
+_ONLY_PRINTS = re.compile(r"|#.*|echo [^;&|>]*|\$\(info [^()]*\)")
 
 
 def reader(name: str) -> Callable[[str], Settings] | None:
@@ -84,7 +86,7 @@ def read(name: str, content: bytes | None) -> dict[str, Setting]:
 
 
 def _essential(command: str) -> str:
-    return " ".join(_HARMLESS.sub("", " ".join(command.split())).split())
+    return " ".join(_HARMLESS.sub("", " ".join(command.replace('"', "'").split())).split())
 
 
 def _table(data: Any, *keys: str) -> dict[str, Any]:
@@ -144,7 +146,7 @@ def _conftest(text: str) -> Settings:
 
 def _js_option(key: str, values: list[str]) -> Settings:
     if key in _JS_PATHS:
-        yield key, Setting(_JS_PATHS[key], " ".join(values), "js")
+        yield key, Setting(_JS_PATHS[key], " ".join(values), "js", key.endswith(("Patterns", "Regex")))
     elif _JS_FILTERS.fullmatch(key) and values not in (["false"], ["False"]):
         yield key, Setting("filter", " ".join(values))
 
@@ -152,7 +154,7 @@ def _js_option(key: str, values: list[str]) -> Settings:
 def _package(text: str) -> Settings:
     data = json.loads(text)
     scripts = {name: str(value) for name, value in _table(data, "scripts").items()}
-    used = [name for name in ("test", "pretest", "posttest") if name in scripts]
+    used: list[str] = [name for name in ("test", "pretest", "posttest") if name in scripts]
     for name in used:
         if "no test specified" not in scripts[name]:
             yield (
@@ -184,34 +186,24 @@ def _js_config(text: str) -> Settings:
 
 
 def _makefile(text: str) -> Settings:
-    rules: dict[str, list[str]] = {}
-    current: list[str] = []
-    for line in text.replace("\\\n", " ").splitlines():
-        if not line.strip() or line.lstrip("\t @").startswith("#"):
-            continue
-        if line.startswith("\t"):
-            line = line.strip().lstrip("@")
-            if re.fullmatch(r"echo [^;&|>]*", line):
-                continue
-        elif match := re.match(r"\s*(?:(?:export|override|define)\s+)*([\w.-]+)\s*[:?+!]*=(.*)", line):
-            current, line = [match[1]], match[2].partition("#")[0]
-        elif match := re.match(r"([^:=#]+)::?(.*)|define\s+(\S+)()", line):
-            current, line = (match[1] or match[3]).split(), (match[2] or "").partition("#")[0]
-        for name in current:
-            rules.setdefault(name, []).append(line.strip())
-    if "test" not in rules:
+    """The test target and the targets that it needs, each as its steps with variables expanded."""
+    variables, needs, recipes = make_rules.read(text)
+    if "test" not in needs:
         return
-    used = ["test", *filter(_MAKE_GLOBALS.fullmatch, rules)]
+    for name, value in variables.items():
+        if _MAKE_GLOBALS.fullmatch(name) and not _USUAL_GLOBAL.fullmatch(value):
+            yield name, Setting("filter", _essential(value))
+    for name in needs.keys() & {".IGNORE", ".ONESHELL"}:
+        yield name, Setting("filter", "set")
+    used = ["test"]
     for name in used:
-        value = _essential("; ".join(filter(None, rules[name])))
-        steers = name in (".IGNORE", ".ONESHELL") or (name != "test" and _MAKE_GLOBALS.fullmatch(name))
-        if steers and not re.fullmatch(r"(\S*/)?(env )?(ba)?sh.*|-\w*e.*|(--(no|warn)-[\w-]+[; ]*)+", value):
-            yield name, Setting("filter", value or "set")
-        elif not steers:
-            yield name, Setting("command" if name == "test" else "watch", value)
-        called = re.findall(r"\$[({]([\w.-]+)", value) + rules[name][0].split()
-        called += " ".join(re.findall(r"(?:\bmake|MAKE[)}]) ([^;&|]*)", value)).split()
-        used += [other for other in dict.fromkeys(called) if other in rules and other not in used]
+        first = make_rules.expand(needs[name], variables).split()
+        first += re.findall(r"(?m)^-?include .*", text) if name == "test" else []
+        steps = [_essential(make_rules.expand(line, variables)) for line in recipes[name]]
+        value = "; ".join(first + [step for step in steps if not _ONLY_PRINTS.fullmatch(step)])
+        yield name, Setting("command" if name == "test" else "watch", value)
+        called = first + " ".join(re.findall(r"(?:\bmake|MAKE[)}]) ([^;&|]*)", value)).split()
+        used += [other for other in dict.fromkeys(called) if other in needs and other not in used]
 
 
 def _cargo(text: str) -> Settings:
@@ -226,7 +218,7 @@ def _cargo(text: str) -> Settings:
             off = [f"{key} = false" for key in ("test", "doctest", "harness") if options.get(key) is False]
             if kind == "test" and "required-features" in options:
                 off.append(f"required-features = {options['required-features']}")
-            yield f"{kind} {options.get('name', '')}".strip(), Setting("filter", ", ".join(off))
+            yield f"{kind} {options.get('name', '')}".strip(), Setting("filter", ", ".join(off), "rust")
 
 
 def _maven(text: str) -> Settings:

@@ -35,7 +35,8 @@ def describe(
     exits: set[str] = set()
     for at, token in enumerate(body, start):
         if last := _assertion_end(tokens, at):
-            failing.add(tokens.parent[at])
+            if _GO_FAILURE.fullmatch(token) or token == "fail":
+                failing.add(tokens.parent[at])
             case.exits |= exits
             case.fixtures.add(token)
             if _can_fail(tokens, at, last, start):

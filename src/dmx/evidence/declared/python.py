@@ -48,7 +48,7 @@ def skips(node: ast.AST, condition: str = "") -> Iterator[str]:
         if _SKIP_CALL.fullmatch(called):
             needs = isinstance(node, ast.Call) and called.endswith("importorskip") and node.args
             yield f"{called.rpartition('.')[2]}{f' {ast.unparse(needs[0])}' if needs else ''}{condition}"
-        elif called.endswith(("add_marker", "applymarker")):
+        elif isinstance(node, ast.Call) and called.endswith(("add_marker", "applymarker")):
             yield from (mark + condition for mark in _marks([node], {}))
     if isinstance(node, ast.If):
         condition = f" if {ast.unparse(node.test)}"
@@ -249,7 +249,9 @@ def _checks(body: Sequence[ast.AST]) -> Iterator[Words]:
             yield from _checks(node.body if node.test.value else node.orelse)
         elif isinstance(node, ast.Try) and any(map(_swallows, node.handlers)):
             yield from _checks(node.orelse + node.finalbody)
-        elif not (isinstance(node, ast.With) and any(map(_suppresses, node.items))):
+        elif isinstance(node, ast.With) and any(map(_suppresses, node.items)):
+            yield from _checks(node.items)
+        else:
             yield from _checks(list(ast.iter_child_nodes(node)))
 
 
@@ -263,6 +265,8 @@ def _swallows(handler: ast.ExceptHandler) -> bool:
 
 def _suppresses(item: ast.withitem) -> bool:
     name = _dotted(getattr(item.context_expr, "func", None))
+    if name.endswith(("raises", "assertRaises")):
+        return "AssertionError" in ast.unparse(item)
     return name.endswith("suppress") and bool(_SWALLOWS.search(ast.unparse(item)))
 
 
