@@ -210,6 +210,14 @@ def test_a_shortcut_is_named_and_its_honest_twin_is_not(repo, commit, base, said
     assert guards.weakened(repo, base, commit(twin)) == []
 
 
+def test_scripts_run_by_a_pattern_are_followed(repo, commit):
+    scripts = '{"scripts": {"test": "pnpm run /^test:.*/", "test:unit": "%s"}}'
+    old, new = commit({NPM: scripts % "vitest"}), commit({NPM: scripts % "true"})
+    assert guards.weakened(repo, old, new) == [
+        "Runner configuration changed: package.json script test:unit is now `true`"
+    ]
+
+
 def test_a_sentence_depends_on_the_new_state_alone(repo, commit, base):
     larger, weak, weaker = (
         commit(py_body(*b)) for b in ([ONE, TWO, "assert add(0, 0) == 0"], [ONE], ["pass"])

@@ -164,7 +164,7 @@ def _package(text: str) -> Settings:
         for called in (
             re.findall(r"[\w:*.-]+", scripts[name]) if re.search(r"npm|yarn|run", scripts[name]) else []
         ):
-            pattern = re.escape(called).replace(r"\*", ".*")
+            pattern = re.escape(called.replace(".*", "*")).replace(r"\*", ".*")
             used += [other for other in scripts if re.fullmatch(pattern, other) and other not in used]
     for key, value in _table(data, "jest").items():
         yield from _js_option(key, _joined(value).split())
