@@ -19,3 +19,4 @@ if [ ! -e "$tools/js/.done" ]; then
     touch "$tools/js/.done"
 fi
 conda go go-nocgo=1.26.3
+conda rust rust=1.96.0

@@ -49,7 +49,10 @@ def _tidy(typed: str) -> str:
     typed = typed.strip().strip("`").replace(" › ", " > ").removesuffix("()")
     if printed := re.fullmatch(r"(\w+) \((\w+(?:\.\w+)+)\)", typed):  # as unittest prints it
         return f"{printed[2].removesuffix('.' + printed[1])}.{printed[1]}"
-    return typed
+    if subtest := re.fullmatch(r"((?:\S*[.:])?Test\w*/)(.+)", typed):  # Go reports spaces as underscores
+        return subtest[1] + subtest[2].replace(" ", "_")
+    # A Rust path after a file repeats the module that the file is.
+    return re.sub(r"(\w+)((?:/mod)?\.rs::)(?:\w+::)*?\1::", r"\1\2", typed)
 
 
 def _parse(known: str) -> tuple[_Test, str]:

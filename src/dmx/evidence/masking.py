@@ -34,7 +34,7 @@ _TOKENS = {
     "an npm token": r"npm_[A-Za-z0-9]{36}\b",
     "a PyPI token": r"pypi-AgE[\w-]{50,}",
     "a Hugging Face token": r"hf_(?=[a-z]*[A-Z])[A-Za-z0-9]{34}\b",
-    "a dmx token": r"dmx_(?:(?=[\w-]{0,60}[A-Z])(?=[\w-]{0,60}[a-z])[\w-]{32,}|(?:[a-z]+_)?[0-9a-f]{40,})",
+    "a dmx token": r"dmx[ls]?_(?:(?=[\w-]{0,60}[A-Z])(?=[\w-]{0,60}[a-z])[\w-]{32,}|(?:[a-z]+_)?[0-9a-f]{40,})",
 }
 _PLACEHOLDER = (
     r"(?i:example|placeholder|redacted|changeme|your[_-]?(?:api|key|token|secret|private)|x{6}|abcdefgh)"
@@ -59,7 +59,7 @@ def mask(text: str, env: Mapping[str, str]) -> str:
         if re.search(_SECRET_NAME, name) and not re.search(_POINTER_NAME, name)
         for part in (value, *value.splitlines())
     }
-    text = re.sub(rf"{_KEY_START}(?:{_KEY_GAP}++[A-Za-z0-9+/=]{{16,}}|=)*+[^\s-]*", MASK, text)
+    text = re.sub(rf"{_KEY_START}(?:{_KEY_GAP}|[A-Za-z0-9/=])*+", MASK, text)
     for value in sorted(values, key=len, reverse=True):
         if len(value) >= _SHORTEST_VALUE:
             text = text.replace(value, MASK)

@@ -16,6 +16,13 @@ from dmx.evidence.layout import Layout
 from dmx.hosts import processes
 
 _INJECTED = Path(__file__).with_name("injected")
+# It leaves PATH first, or a version manager's shim could find it again and loop.
+_LAUNCHER = """#!/bin/sh
+here={here} probes={probes}
+case "$PATH" in *"$here:"*) PATH="${{PATH%%"$here:"*}}${{PATH#*"$here:"}}" ;; esac
+case "$PYTHONPATH" in *"$probes"*) ;; *) export PYTHONPATH="$probes${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac
+exec {real} "$@"
+"""
 
 
 def install(scratch: Path, layout: Layout, command: str, env: dict[str, str]) -> dict[str, str]:
@@ -67,10 +74,7 @@ def _launchers(code: Path, path: str) -> Path:
     folder.mkdir()
     for name in ("python", "python3", "pytest"):
         if real := shutil.which(name, path=path):
-            (folder / name).write_text(
-                f"#!/bin/sh\nprobes={shlex.quote(str(code))}\n"
-                'case "$PYTHONPATH" in *"$probes"*) ;; *) PYTHONPATH="$probes${PYTHONPATH:+:$PYTHONPATH}" ;; esac\n'
-                f'export PYTHONPATH\nexec {shlex.quote(real)} "$@"\n'
-            )
+            words = {"here": str(folder), "probes": str(code), "real": real}
+            (folder / name).write_text(_LAUNCHER.format_map({k: shlex.quote(v) for k, v in words.items()}))
             (folder / name).chmod(0o700)
     return folder

@@ -26,7 +26,8 @@ _NOT_INSTALLED = (
     r"|: No module named (pytest|tox|nox)$|^'(\S+)' is not recognized as|Failed to spawn: `(\S+)`"
 )
 _RAN_NONE = (
-    r"(?m)^(?:Ran 0 tests|[#ℹ] pass 0$|No tests? (?:files )?found|\[INFO\] (?:No tests to run|Tests are skipped)"
+    r"(?m)^(?:Ran 0 tests|[#ℹ] pass 0$|No tests? (?:files )?found"
+    r"|\[INFO\] (?:No tests to run|Tests are skipped)"
     r"|test result: ok\. 0 passed|\?  +\t\S+\t\[no test files\]|ok  \t.*\[no tests to run\]"
     r"|Ran (\d+) tests? in \S+\n\nOK \(skipped=\1\)|[= ]*(?:no tests ran|\d+(?:/\d+)? tests? collected)"
     r"|make\S*: (?:Nothing to be done for .test|.test. is up to date)|> Task \S*:test NO-SOURCE)"
@@ -41,7 +42,8 @@ _FIRST_FAILURE = (
 )
 _NOISE = (
     r"(?m)^(?:=== (?:RUN|PAUSE|CONT|NAME) .*| *--- (?:PASS|SKIP): .*|test .* \.\.\. ok"
-    r"|.*(?:Test results written to|JSON report written to|generated xml file).*|\s+at .*(?:node:|node_modules).*)\n"
+    r"|.*(?:Test results written to|JSON report written to|generated xml file).*"
+    r"|\s+at .*(?:node:|node_modules).*)\n"
 )
 
 

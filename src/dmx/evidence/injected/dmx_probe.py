@@ -1,4 +1,4 @@
-# ruff: noqa: PTH
+# ruff: noqa: PTH100, PTH118, PTH123
 # mypy: ignore-errors
 """Records each result of pytest or unittest for dmx.
 

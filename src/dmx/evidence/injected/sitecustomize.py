@@ -1,4 +1,4 @@
-# ruff: noqa: PTH
+# ruff: noqa: PTH120
 # mypy: ignore-errors
 """Python loads this at start-up. It hands unittest to dmx_probe if and when the program imports it."""
 
