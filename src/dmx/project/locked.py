@@ -1,5 +1,6 @@
 """Sources that deepmodel-dmx 0.6 and later pinned in shared-sources.lock: fetched on first use."""
 
+import contextlib
 import hashlib
 import io
 import re
@@ -59,7 +60,9 @@ def _archive_hash(repo: Git, commit: str) -> str:
     total = hashlib.sha256()
     with tarfile.open(fileobj=io.BytesIO(repo.raw(*plain, "archive", "--format=tar", commit))) as archive:
         for member in sorted(archive, key=lambda member: member.name.split("/")):
-            if member.isfile() and member.name != ".dmx-verified" and (stream := archive.extractfile(member)):
-                row = f"{member.name}\0{hashlib.sha256(stream.read()).hexdigest()}\n"
-                total.update(row.encode(errors="surrogateescape"))
+            # A link to a file counts as that file; one that is broken or circular counts as nothing.
+            with contextlib.suppress(KeyError, RecursionError):
+                if member.name != ".dmx-verified" and (stream := archive.extractfile(member)):
+                    row = f"{member.name}\0{hashlib.sha256(stream.read()).hexdigest()}\n"
+                    total.update(row.encode(errors="surrogateescape"))
     return f"sha256:{total.hexdigest()}"

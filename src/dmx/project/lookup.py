@@ -41,19 +41,21 @@ class Tier:
         """What this tier holds, by name. The names are as found: `checked` may refuse some."""
         folder = self.folder(kind)
         try:
-            entries = sorted(os.listdir(folder))  # noqa: PTH208 (thousands of skills; only names are needed)
+            entries = list(os.scandir(folder))
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except OSError as error:
             raise DmxError(f"Cannot read {folder}: {error.strerror}.") from None
         files = set()
         for entry in entries:
-            if entry.startswith(".") or entry.lower() == "readme.md":
+            if entry.name.startswith(".") or entry.name.lower() == "readme.md":
                 continue
-            if kind == "skill" and not entry.endswith(".md"):
-                entry += "/SKILL.md"
-            if os.path.isfile(f"{folder}/{entry}"):  # noqa: PTH113
-                files.add(entry)
+            # Not pathlib: with thousands of skills, making its objects takes longer than the calls.
+            if kind == "skill" and not entry.name.endswith(".md"):
+                if os.path.isfile(f"{entry.path}/SKILL.md"):  # noqa: PTH113
+                    files.add(f"{entry.name}/SKILL.md")
+            elif Path(entry).is_file() if entry.is_symlink() else entry.is_file():
+                files.add(entry.name)
         found = {}
         for file in sorted(files):
             name = file.removesuffix("/SKILL.md") if "/" in file else file.rpartition(".")[0]

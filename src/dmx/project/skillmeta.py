@@ -14,6 +14,7 @@ MAX_CHARACTERS = 50_000
 
 _OPENING = re.compile(r"\s*---+[ \t\xa0]*\n")
 _CLOSING = re.compile(r"^[ \t]?(?:---+|\.\.\.)[ \t\xa0]*$", re.MULTILINE)
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _KEY = re.compile(r"""["']?([A-Za-z_][\w-]*)["']?\s*:(?!//)(.*)""")
 _BLOCK = re.compile(r"[|>][-+\d]{0,2}\s*(#.*)?")
 _QUOTED = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'((?:[^']|'')*)'|“([^“”]*)”|‘([^‘’]*)’)(?:\s+#.*)?""")
@@ -30,7 +31,10 @@ def split(text: str) -> tuple[Fields, str]:
     closing = _CLOSING.search(text, opening.end(), MAX_CHARACTERS)
     if not closing:
         raise DmxError(f"its frontmatter has no closing --- within {MAX_CHARACTERS:,} characters")
-    return fields(text[opening.end() : closing.start()].split("\n")), text[closing.end() :]
+    head = text[opening.end() : closing.start()]
+    if _CONTROL.search(head):
+        raise DmxError("its frontmatter holds a control character, such as a terminal's colour code")
+    return fields(head.split("\n")), text[closing.end() :]
 
 
 def fields(lines: list[str]) -> Fields:
@@ -69,7 +73,7 @@ def scalar(lines: list[str] | None) -> str:
     if quoted[1] and "\\" in quoted[1]:
         decoded = _yaml(f'"{quoted[1]}"') or quoted[1]
         return " ".join(decoded.encode("utf-16", "surrogatepass").decode("utf-16", "replace").split())
-    return (quoted[2] or "").replace("''", "'") or quoted[1] or quoted[3] or quoted[4] or ""
+    return ((quoted[2] or "").replace("''", "'") or quoted[1] or quoted[3] or quoted[4] or "").strip()
 
 
 def items(lines: list[str] | None) -> list[str | dict[str, str]]:

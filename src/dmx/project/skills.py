@@ -77,6 +77,10 @@ def unreadable(lookup: Lookup) -> list[tuple[Path, str]]:
             _read(checked("skill", name), found)
         except DmxError as error:
             faults.append((found.path, str(error)))
+    for tier in lookup.tiers:
+        for path in tier.folder("skill").glob("*/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"):
+            if path.name != "SKILL.md":
+                faults.append((path, f"Rename {path.name} to SKILL.md: on Linux, no other name is found."))
     return faults
 
 
@@ -97,7 +101,7 @@ def _read(name: str, found: Found) -> Skill:
             item if isinstance(item, str) else ", ".join(f"{key}: {value}" for key, value in item.items())
             for item in dependencies
         ],
-        body=body.strip("\n"),
+        body=body.lstrip("\n").rstrip(),
         tier=found.tier,
         root=found.path.parent.absolute() if found.path.name == "SKILL.md" else None,
         overrides=not found.bundled and BUNDLED_TIER.find("skill", name) is not None,
@@ -179,12 +183,12 @@ def _description(path: Path) -> str:
         stat = path.stat()
     except OSError as error:
         raise DmxError(f"Cannot read {path}: {error.strerror}.") from None
-    return _description_at(str(path), (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size))
+    return _description_at(path, (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size))
 
 
 @functools.lru_cache(maxsize=20_000)
-def _description_at(path: str, version: tuple[int, ...]) -> str:
-    text = _text(Path(path))
+def _description_at(path: Path, version: tuple[int, ...]) -> str:
+    text = _text(path)
     try:
         return skillmeta.scalar(skillmeta.split(text)[0].get("description"))
     except DmxError as error:

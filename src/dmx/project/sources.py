@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from dmx.errors import DmxError, nearest
 from dmx.hosts.files import read_text
 from dmx.project import yamlfile
+from dmx.project.names import checked
 
 DECLARATION = ".dmx/shared-sources.yaml"
 LOCK = ".dmx/shared-sources.lock"
@@ -119,12 +120,13 @@ def _unknown_keys(
 
 
 def _name(entry: Any, taken: dict[str, Source]) -> str:
-    if not isinstance(entry, dict) or not all(isinstance(entry.get(key), str) for key in ("name", "source")):
-        raise DmxError("Each entry needs `name: NAME` and `source: ADDRESS`.")
+    for key in ("name", "source"):
+        if not isinstance(entry, dict) or not isinstance(entry.get(key), str):
+            raise DmxError(f"This entry has no {key}. Each needs `name: NAME` and `source: ADDRESS`.")
     name: str = entry["name"]
     if not _NAME.fullmatch(name):
-        raise DmxError("A source's name is up to 64 letters, digits, - and _, and starts with neither sign.")
-    if name.lower() in taken or name == "bundled":
+        raise DmxError("A source's name is up to 64 of a-z, A-Z, 0-9, - and _, and starts with neither sign.")
+    if checked("source", name).lower() in taken or name == "bundled":
         raise DmxError(f"The name '{name}' is taken. Give each source a name of its own.")
     return name
 

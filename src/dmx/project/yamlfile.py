@@ -18,6 +18,8 @@ Where = tuple[str | int, ...]
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _CURLY_QUOTED = re.compile(r"[“”„](.*)[“”]|[‘’](.*)[‘’]", re.DOTALL)
 _LOOKALIKES = [
+    (re.compile(r"^\s*```"), "Remove the Markdown code fence (```) around it."),
+    (re.compile(r"^(<{7}|={7}|>{7})"), "Resolve the merge conflict here."),
     (re.compile(r"^ *\t|[:-]\t"), "YAML takes spaces, not tabs. Replace the tabs on this line."),
     (re.compile("[\xa0\u3000]"), "This line holds a no-break or wide space. Retype it with plain spaces."),
     (re.compile("[“”‘’]"), 'This line holds curly quotes. Use straight ones (").'),
