@@ -27,7 +27,7 @@ TOKENS = [
     ("Atlassian", "ATATT3" + noise(180)),
     ("npm", "npm_" + noise(36)),
     ("PyPI", "pypi-AgE" + noise(150)),
-    ("dmx", "dmx_" + noise(43)),
+    ("dmx", "dmx_" + noise(64, "0123456789abcdef")),
 ]
 
 

@@ -110,7 +110,7 @@ def test_go_failures_and_empty_runs(tmp_path):
     assert run(tmp_path, env, projects.GO, "go test -run Nothing ./...").no_tests
     wrong = run(tmp_path, env, {"cart/cart.go": projects.GO["cart/cart.go"].replace("+=", "-=")})
     assert wrong.failed == [projects.GO_TEST] and "wrong total" in wrong.output
-    broken = run(tmp_path, env, {"cart/cart.go": "package cart"})
+    broken = run(tmp_path, env, {"cart/cart.go": "package cart"}, "go test ./... || true")
     assert (broken.passed, broken.no_tests) == (False, False) and "undefined: Total" in broken.output
     assert run(tmp_path, env, {"cart/cart_test.go": None}).no_tests
 

@@ -25,7 +25,11 @@ class _Test(NamedTuple):
 
 def find(test_id: str, tests: dict[str, str]) -> dict[str, str]:
     """The entries of the one test that `test_id` names; empty if it names none, or could mean several."""
-    typed = test_id if test_id in tests else _tidy(test_id)
+    tidy = _tidy(test_id)
+    return _find(test_id, tests) or (_find(tidy, tests) if tidy != test_id else {})
+
+
+def _find(typed: str, tests: dict[str, str]) -> dict[str, str]:
     # Any spelling of a test holds the last word before its parameters, so most ids need no parsing.
     word = (re.findall(r"\w+", _PARAMETERS.sub("", typed)) or [""])[-1]
     fits: dict[int, dict[_Test, dict[str, str]]] = {}

@@ -34,7 +34,7 @@ _TOKENS = {
     "an npm token": r"npm_[A-Za-z0-9]{36}\b",
     "a PyPI token": r"pypi-AgE[\w-]{50,}",
     "a Hugging Face token": r"hf_(?=[a-z]*[A-Z])[A-Za-z0-9]{34}\b",
-    "a dmx token": r"dmx[ls]?_(?:(?=[\w-]{0,60}[A-Z])(?=[\w-]{0,60}[a-z])[\w-]{32,}|(?:[a-z]+_)?[0-9a-f]{40,})",
+    "a dmx token": r"dmx[ls]?_[0-9a-f]{64}",
 }
 _PLACEHOLDER = (
     r"(?i:example|placeholder|redacted|changeme|your[_-]?(?:api|key|token|secret|private)|x{6}|abcdefgh)"

@@ -38,7 +38,8 @@ def install(scratch: Path, layout: Layout, command: str, env: dict[str, str]) ->
     env = dict(env)
     options = {
         "PYTEST_ADDOPTS": shlex.quote(f"--junitxml={scratch / 'pytest.xml'}"),
-        "NODE_OPTIONS": f'--require "{(code / "probe.cjs").as_posix()}"',
+        # Not the copy: a daemon that the run starts keeps this option after `scratch` is gone.
+        "NODE_OPTIONS": f'--require "{(_INJECTED / "probe.cjs").as_posix()}"',
     }
     if layout.holding("go.mod"):
         # Unlike -v and -json, this spelling means nothing to `go list`, `go vet` and `go build`.

@@ -22,7 +22,7 @@ __all__ = ["SuiteResult", "detect", "run_suite"]
 OUTPUT_BYTES = 2000
 _WINDOW_BYTES = 64_000
 _NOT_INSTALLED = (
-    r"(?m)([\w./-]+): (?:command )?not found$|^make\S*: ([\w./-]+): No such file or directory"
+    r"(?m)^\S*sh: (?:(?:line )?\d+: )?(\S+): (?:command )?not found$|^make\S*: (\S+): No such file or dir"
     r"|: No module named (pytest|tox|nox)$|^'(\S+)' is not recognized as|Failed to spawn: `(\S+)`"
 )
 _RAN_NONE = (
@@ -43,7 +43,7 @@ _FIRST_FAILURE = (
 _NOISE = (
     r"(?m)^(?:=== (?:RUN|PAUSE|CONT|NAME) .*| *--- (?:PASS|SKIP): .*|test .* \.\.\. ok"
     r"|.*(?:Test results written to|JSON report written to|generated xml file).*"
-    r"|\s+at .*(?:node:|node_modules).*)\n"
+    r"|[ \t]+at .*(?:node:|node_modules).*)\n"
 )
 
 
@@ -110,6 +110,7 @@ def run_suite(
     elif code and not tests and (missing := re.search(_NOT_INSTALLED, text)):
         problem = f"{missing[missing.lastindex or 0]} is not installed in the project's environment"
     passed, no_tests, verdict = (False, False, problem) if problem else _judge(code, tests, text)
+    failed = " \0 ".join(test for test, status in (tests or {}).items() if status == "failed")
     return SuiteResult(
         command=mask(command, env),
         passed=passed,
@@ -117,7 +118,7 @@ def run_suite(
         summary=" ".join(mask(f"{verdict} ({command})", env).split()),
         output="" if passed else _shorten(mask(_without_root(text, root), env)),
         tests=tests,
-        failed=[mask(test, env) for test, status in (tests or {}).items() if status == "failed"],
+        failed=mask(failed, env).split(" \0 ") if failed else [],
     )
 
 
@@ -152,7 +153,7 @@ def _judge(code: int | None, tests: dict[str, str] | None, text: str) -> tuple[b
         said_none = re.search(_RAN_NONE, text) and not re.search(_RAN_SOME, text)
         # With no tests, pytest and unittest exit with 5, and Jest and Vitest with 1.
         only_empty = not code or re.search(
-            r"(?i)no tests ran|No tests? (files )?found|\d+ (deselected|skipped) in", text
+            r"(?i)no tests ran|No tests? (files )?found|\d (deselected|skipped) in", text
         )
         if only_empty and (tests is not None or said_none):
             return False, True, f"No tests ran: {tally}" if tally else "No tests ran"
@@ -174,7 +175,7 @@ def _excerpt(output: IO[bytes]) -> str:
         if found := re.search(_FIRST_FAILURE, block):
             start = block.rfind("\n", 0, max(0, found.start() - 1000)) + 1
             first = block[start : found.start() + _WINDOW_BYTES].rpartition("\n")[0]
-            return f"{first}\n…\n{end}" if len(block) - start > len(end) or block[start:] not in end else end
+            return end if block[start:] in end else f"{first}\n…\n{end}"
     return end
 
 

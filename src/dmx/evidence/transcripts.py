@@ -58,6 +58,8 @@ def _go_results(output: IO[bytes]) -> Iterator[tuple[str, str, str]]:
                 # In a package that passed, a failure is something that a test printed.
                 if status in ("passed", "skipped") or found[4] == "FAIL":
                     yield found[5], name, status.replace("unfinished", "failed")
+            if found[4] == "FAIL" and not {"failed", "unfinished"} & {*pending.values()}:
+                yield found[5], "(package)", "failed"
             pending = {}
 
 

@@ -53,7 +53,7 @@ function decode(chunk) {
   }
 }
 
-if (process.env.DMX_PROBE) {
+if (process.env.DMX_PROBE && fs.existsSync(JSON.parse(process.env.DMX_PROBE).folder)) {
   const script = process.argv[1] || "";
   const program = path.basename(script).replace(/\.[cm]?js$/, "");
   const installed = /node_modules|\.yarn/.test(script);
