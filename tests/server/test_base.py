@@ -16,11 +16,14 @@ from support.team import DMX, Postgres, TeamServer, bearer, free_port
 
 from dmx.cli import server as commands
 from dmx.errors import DmxError
+from dmx.gateway import tables as gateway_tables
 from dmx.server import logs, people, settings, tables
 from dmx.server.access import PUBLIC
 from dmx.server.app import FEATURES, create_app
 from dmx.server.routing import Feature, Route
 from dmx.server.team import open_team
+
+SCHEMA = [tables.metadata, gateway_tables.metadata]
 
 
 @pytest.fixture(scope="module")
@@ -80,14 +83,14 @@ def test_an_unreachable_database_is_named_without_its_password(tmp_path):
 def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(data):
     with open_team(data) as team, team.db.begin() as connection:
         options = {"version_table": "dmx_schema", "include_name": ours}
-        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), SCHEMA) == []
         connection.exec_driver_sql("INSERT INTO dmx_schema VALUES ('future')")
     with pytest.raises(DmxError, match="newer dmx"), open_team(data):
         pass
 
 
 def ours(name, kind, _parents):
-    return kind != "table" or name in tables.metadata.tables
+    return kind != "table" or any(name in metadata.tables for metadata in SCHEMA)
 
 
 @pytest.mark.full

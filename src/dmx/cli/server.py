@@ -14,11 +14,20 @@ import click
 from dmx.errors import DmxError
 
 if TYPE_CHECKING:
+    from dmx.gateway.reports import Report
     from dmx.server.people import Role
     from dmx.server.team import Team
 
 _EXTRA = ("aiohttp", "alembic", "genai_prices", "jinja2", "orjson", "prometheus_client", "sqlalchemy")
 _ROLE = click.Choice(["viewer", "developer", "admin"])
+_DAY = click.DateTime(["%Y-%m-%d"])
+_COST_COLUMNS = {
+    "requests": "Requests",
+    "input_tokens": "Input",
+    "cache_read_tokens": "Cache read",
+    "cache_write_tokens": "Cache write",
+    "output_tokens": "Output",
+}
 
 data_option = click.option(
     "--data",
@@ -59,7 +68,7 @@ def server(data: Path, host: str | None, port: int | None) -> None:
                 click.echo(f"Add the first user: dmx admin add-user NAME --role admin --data {data}")
 
         settings = team.settings
-        logs.configure(settings.log_level)
+        logs.configure(settings.log_level, [provider.secret() for provider in settings.gateway.providers])
         serve(team, host or settings.host, settings.port if port is None else port, ready)
 
 
@@ -180,6 +189,62 @@ def show_audit(limit: int, as_json: bool, data: Path) -> None:
         for entry in entries
     ]
     _print_table(("Time (UTC)", "Who", "Action", "Subject", "Detail"), rows)
+
+
+@click.command()
+@click.option("--by", multiple=True, help="day, user, model, repo, ticket, loop, skill or run; or several.")
+@click.option("--since", type=_DAY, help="The first day (UTC).")
+@click.option("--until", type=_DAY, help="The last day (UTC).")
+@click.option("--user", help="Only this user.")
+@click.option("--repo", help="Only this repo.")
+@click.option("--ticket", help="Only this ticket.")
+@click.option("--run", help="Only this run.")
+@_json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@data_option
+def cost(
+    by: tuple[str, ...],
+    since: datetime | None,
+    until: datetime | None,
+    as_json: bool,
+    as_csv: bool,
+    data: Path,
+    **names: str | None,
+) -> None:
+    """Show what was spent through the gateway, by user unless --by says otherwise."""
+    if as_json and as_csv:
+        raise click.UsageError("Choose one of --json and --csv.")
+    with open_data(data) as team:
+        from dmx.gateway import reports
+
+        report = reports.report(
+            team.db,
+            reports.groups_in(by),
+            since=since.date() if since else None,
+            until=until.date() if until else None,
+            only={group: name for group, name in names.items() if name is not None},
+        )
+    if as_json:
+        click.echo(json.dumps(report.as_json(), indent=2))
+    elif as_csv:
+        click.echo(report.as_csv(), nl=False)
+    else:
+        _print_costs(report)
+
+
+def _print_costs(report: "Report") -> None:
+    total = dict.fromkeys(report.by, "") | {report.by[0]: "Total"} | vars(report.total)
+    rows = [
+        [row[group] or ("" if row is total else "-") for group in report.by]
+        + [f"{row[key]:,}" for key in _COST_COLUMNS]
+        + [f"{row['usd']:,.4f}"]
+        for row in (*report.rows, total)
+    ]
+    _print_table([*map(str.title, report.by), *_COST_COLUMNS.values(), "USD"], rows, len(_COST_COLUMNS) + 1)
+    if count := report.total.estimated_requests:
+        click.echo(f"Estimated, being cut off or still under way: {count:,} of the requests.")
+    if count := report.total.unpriced_requests:
+        click.echo(f"Not in the cost, their model having no price: {count:,} of the requests.")
 
 
 def actor() -> str:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from dmx.server.boundary import Boundary
 from dmx.server.metrics import Metrics
-from dmx.server.routes import home, signin, system
+from dmx.server.routes import gateway, home, signin, system
 from dmx.server.routing import Feature, Guarded
 from dmx.server.team import Team
 
@@ -20,6 +20,7 @@ MakeFeature = Callable[[Team, Metrics], Feature]
 
 # Routes are tried, and lifespans entered, in this order.
 FEATURES: tuple[MakeFeature, ...] = (
+    gateway.feature,
     system.feature,
     signin.feature,
     home.feature,

@@ -1,18 +1,16 @@
-"""Users, their roles, and what they prove themselves with: API tokens, sign-in links and sessions.
+"""Users, their roles, and what they prove themselves with: API tokens, sign-in links and sessions."""
 
-Only a digest of each secret is stored. Secrets are 256 random bits, so a slow hash would add nothing.
-"""
-
-import hashlib
 import re
 import secrets
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Engine, bindparam, delete, insert, or_, select, update
+from sqlalchemy import Connection, Engine, bindparam, delete, insert, or_, select, text, update
 
 from dmx.errors import DmxError, nearest
+from dmx.gateway.callers import digest as digest
+from dmx.gateway.callers import revoke_run_tokens_of
 from dmx.server import audit
 from dmx.server.database import locked
 from dmx.server.tables import credentials, users
@@ -27,8 +25,6 @@ _NAME = re.compile(r"\w[\w.@+-]{0,99}")
 _PREFIXES = {"token": "dmx_", "link": "dmxl_", "session": "dmxs_"}
 
 _LIVE = or_(credentials.c.expires.is_(None), credentials.c.expires > bindparam("now"))
-_MATCHES = (credentials.c.digest == bindparam("digest"), credentials.c.kind == bindparam("kind"), _LIVE)
-HOLDER = select(users.c.name, users.c.role).join(credentials).where(*_MATCHES)
 
 
 @dataclass(frozen=True)
@@ -40,15 +36,21 @@ class User:
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
-def digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()
+def holder_query(kind: Kind) -> str:
+    """As plain SQL, because the gateway runs it too, on a connection of its own."""
+    return (
+        "SELECT role, name FROM credentials JOIN users ON name = user_name "
+        f"WHERE digest = :digest AND kind = '{kind}' AND (expires IS NULL OR expires > :now)"
+    )
 
 
 def holder(db: Engine, kind: Kind, secret: str) -> User | None:
     """Whose live credential of this kind the secret is."""
     with db.connect() as connection:
-        row = connection.execute(HOLDER, {"digest": digest(secret), "kind": kind, "now": time.time()}).first()
-    return User(*row) if row else None
+        row = connection.execute(
+            text(holder_query(kind)), {"digest": digest(secret), "now": time.time()}
+        ).first()
+    return User(row.name, row.role) if row else None
 
 
 def add_user(db: Engine, actor: str, name: str, role: Role) -> None:
@@ -74,6 +76,7 @@ def remove_user(db: Engine, actor: str, name: str) -> None:
     with locked(db, "people") as connection:
         _role(connection, name)
         connection.execute(delete(users).where(users.c.name == name))
+        revoke_run_tokens_of(connection, name)
         audit.record(connection, actor, "user.remove", name)
 
 
@@ -113,7 +116,9 @@ def revoke(db: Engine, actor: str, name: str, token: str | None = None) -> int:
     with locked(db, "people") as connection:
         _role(connection, name)
         chosen = delete(credentials).filter_by(user_name=name)
-        if token is not None:
+        if token is None:
+            revoke_run_tokens_of(connection, name)
+        else:
             token = (digest(token) if token.startswith(_PREFIXES["token"]) else token)[:_ID_LENGTH]
             starts = credentials.c.digest.startswith(token.ljust(_ID_LENGTH), autoescape=True)
             chosen = chosen.filter_by(kind="token").where(starts)

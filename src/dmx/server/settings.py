@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from pydantic_core import ErrorDetails
 
 from dmx.errors import DmxError, nearest
+from dmx.gateway.settings import GatewaySettings
 from dmx.hosts.files import read_text
 from dmx.project import yamlfile
 
@@ -25,6 +26,7 @@ class Settings(BaseModel):
     session_days: int = Field(default=14, ge=1, le=365)
     shutdown_seconds: int = Field(default=20, ge=1, le=3600)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    gateway: GatewaySettings = GatewaySettings()
 
     @field_validator("public_url")
     @classmethod

@@ -1,0 +1,150 @@
+"""Reading usage from a provider's reply as it passes. Nothing else of the reply is kept."""
+
+from typing import Any, NamedTuple
+
+import orjson
+
+from dmx.gateway.asks import BYTES_PER_TOKEN, Api, Ask, count, tier_of
+
+_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
+_NOT_OUTPUT = ("type", "role", "id", "signature", "stop_reason", "stop_sequence")
+
+
+class Used(NamedTuple):
+    """What one model used. `input` leaves out cached tokens; `cache_write` takes in `cache_write_1h`."""
+
+    model: str
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    searches: int = 0
+
+
+class Meter:
+    def __init__(self, api: Api, ask: Ask) -> None:
+        self._api, self._ask = api, ask
+        self._usage: dict[str, Any] = {}
+        self._output_bytes = self._searches = 0
+        self._hiding = False
+        self.tier = ask.tier
+        self.exact = False
+        """The provider has given its final figures."""
+        self.ended = False
+        """The stream's last event has been read."""
+
+    def read_whole(self, body: bytes) -> None:
+        reply = _parse(body)
+        self._note(reply, final=True)
+        if not self.exact:
+            self._output_bytes = _text_size([reply.get(key) for key in ("content", "choices", "output")])
+
+    def read_lines(self, lines: bytes) -> bytes:
+        """Takes whole lines of an event stream, and gives back those that the client should get."""
+        kept = []
+        for line in lines.splitlines(keepends=True):
+            if line.startswith(b"data:"):
+                self._hiding = self._read_event(line[5:])
+            if not self._hiding:
+                kept.append(line)
+            elif line.isspace():
+                self._hiding = False
+        return b"".join(kept)
+
+    def used(self) -> list[Used]:
+        """The provider's figures. What it has not given is estimated from the sizes of what passed."""
+        model, usage = self._ask.models[0], self._usage
+        if self._api != "messages":
+            parts = [_openai(model, usage)._replace(searches=self._searches)]
+        else:
+            # Compaction, advisers and fallback models are billed, and missing from the top-level figures.
+            steps = [_anthropic(model, step) for step in _objects(usage.get("iterations"))]
+            parts = steps or [_anthropic(model, usage)]
+            searches = count(_object(usage.get("server_tool_use")).get("web_search_requests"))
+            parts[0] = parts[0]._replace(searches=searches)
+        if not self.exact:
+            first = parts[0]
+            output = max(first.output, -(-self._output_bytes // BYTES_PER_TOKEN))
+            known = first.input + first.cache_read + first.cache_write
+            parts[0] = first._replace(input=first.input if known else self._ask.likely_input, output=output)
+        return parts
+
+    def _read_event(self, data: bytes) -> bool:
+        """True if the event exists only because the gateway asked for it."""
+        event = _parse(data)
+        if self._api == "chat":
+            self.ended = self.ended or data.strip() == b"[DONE]"
+            choices = _objects(event.get("choices"))
+            for choice in choices:
+                self._output_bytes += _text_size(choice.get("delta"))
+            if event.get("usage"):
+                self._note(event, final=True)
+                return self._ask.hide_usage and not choices
+            return False
+        kind = event.get("type")
+        self._output_bytes += _text_size(event.get("delta"))
+        if kind == "message_start":
+            self._note(_object(event.get("message")), final=False)
+        elif kind == "message_delta":
+            self._note(event, final=True)
+        elif kind in _LAST_EVENTS:
+            self._note(_object(event.get("response")), final=True)
+            self.ended = True
+        return False
+
+    def _note(self, reply: dict[str, Any], *, final: bool) -> None:
+        if usage := _object(reply.get("usage")):
+            # Figures are cumulative, and a later event leaves out or nulls those that stand.
+            self._usage.update({key: value for key, value in usage.items() if value})
+            self.exact = final and bool(self._usage)
+            self.tier = tier_of(self._usage) or tier_of(reply) or self.tier
+            self._searches = sum(
+                item.get("type") == "web_search_call" for item in _objects(reply.get("output"))
+            )
+
+
+def _anthropic(model: str, usage: dict[str, Any]) -> Used:
+    written = count(usage.get("cache_creation_input_tokens"))
+    return Used(
+        usage["model"] if isinstance(usage.get("model"), str) else model,
+        count(usage.get("input_tokens")),
+        count(usage.get("output_tokens")),
+        count(usage.get("cache_read_input_tokens")),
+        written,
+        min(written, count(_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))),
+    )
+
+
+def _openai(model: str, usage: dict[str, Any]) -> Used:
+    total = count(usage.get("prompt_tokens") or usage.get("input_tokens"))
+    details = _object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    read = min(total, count(details.get("cached_tokens")))
+    written = min(total - read, count(details.get("cache_write_tokens")))
+    output = count(usage.get("completion_tokens") or usage.get("output_tokens"))
+    return Used(model, total - read - written, output, read, written)
+
+
+def _text_size(value: object, depth: int = 8) -> int:
+    if isinstance(value, str):
+        return len(value.encode())
+    if isinstance(value, dict) and depth:
+        return sum(_text_size(item, depth - 1) for key, item in value.items() if key not in _NOT_OUTPUT)
+    if isinstance(value, list) and depth:
+        return sum(_text_size(item, depth - 1) for item in value)
+    return 0
+
+
+def _parse(data: bytes) -> dict[str, Any]:
+    try:
+        return _object(orjson.loads(data))
+    except orjson.JSONDecodeError:
+        return {}
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

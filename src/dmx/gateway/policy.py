@@ -1,0 +1,65 @@
+"""Which models a caller may use, how often, and under which budgets."""
+
+import math
+import time
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from dmx.gateway.callers import Caller
+from dmx.gateway.refusals import Refused
+from dmx.gateway.settings import Budget, GatewaySettings, RateLimit
+
+_MOST_BUCKETS = 10_000
+
+
+def matches(model: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(model, pattern) for pattern in patterns)
+
+
+def check_model(settings: GatewaySettings, caller: Caller, model: str) -> None:
+    """Every list that applies must allow it, so a narrower list can only take models away."""
+    lists = [("this team", settings.allow_models)]
+    for kind, by_name in vars(settings.allow_models_by).items():
+        own = getattr(caller, kind).casefold()
+        lists += [
+            (f"{kind} {name}", patterns) for name, patterns in by_name.items() if name.casefold() == own
+        ]
+    for whom, patterns in lists:
+        if not matches(model, patterns):
+            allowed = ", ".join(patterns) or "none"
+            raise Refused("model", f"Model {model} is not allowed for {whom}. Allowed: {allowed}.")
+
+
+def budgets_of(settings: GatewaySettings, caller: Caller) -> list[Budget]:
+    general, named = [], []
+    for budget in settings.budgets:
+        labels = caller.labels(budget.per)
+        if labels is not None and budget.name is None:
+            general.append(budget)
+        elif labels and budget.name and budget.name.casefold() == [*labels.values()][-1].casefold():
+            named.append(budget)
+    replaced = {(budget.per, budget.span) for budget in named}
+    return named + [budget for budget in general if (budget.per, budget.span) not in replaced]
+
+
+class RateLimiter:
+    """Token buckets that hold a minute's requests. Each server counts its own."""
+
+    def __init__(self, limits: list[RateLimit]) -> None:
+        self._limits = limits
+        self._full_at: dict[tuple[str, int], float] = {}
+
+    def take(self, caller: Caller) -> None:
+        now, taken = time.monotonic(), {}
+        for limit in self._limits:
+            if (scope := caller.scope(limit.per)) is None:
+                continue
+            rate = limit.requests_per_minute
+            debt = max(self._full_at.get((scope, rate), now) - now, 0) + 60 / rate
+            if debt > 60:
+                wait = math.ceil(debt - 60)
+                raise Refused("rate", f"The limit is {rate} requests a minute per {limit.per}.", wait)
+            taken[scope, rate] = now + debt
+        self._full_at.update(taken)
+        if len(self._full_at) > _MOST_BUCKETS:
+            self._full_at = {key: at for key, at in self._full_at.items() if at > now}

@@ -1,0 +1,122 @@
+"""What usage costs: by the team's own prices, else by the table that ships with genai-prices."""
+
+import math
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from genai_prices import Usage, calc_price
+from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+
+from dmx.gateway.asks import Ask
+from dmx.gateway.meter import Used
+from dmx.gateway.policy import matches
+from dmx.gateway.settings import Price, Provider
+from dmx.gateway.tables import NANO
+
+_UNKNOWN_WINDOW = 1_000_000
+# A million dollars. It keeps sums within the database's integers whatever a request or reply claims.
+_MOST = 10**6 * NANO
+
+
+@dataclass(frozen=True)
+class _Rates:
+    price: ModelPrice
+    window: int
+    dearest_input: float
+    dearest_output: float
+    """Billionths of a dollar for a token, at the highest tier and the dearest kind of caching."""
+
+
+class Prices:
+    """The prices at one provider."""
+
+    def __init__(self, provider: Provider, overrides: list[Price]) -> None:
+        self._provider, self._overrides = provider, overrides
+        self._cached = lru_cache(maxsize=1024)(self._look_up)
+        # Loads the table, which the first request should not wait for.
+        self._listed("")
+
+    def known(self, ask: Ask) -> bool:
+        return all(self._rates(model, ask.tier) for model in ask.models)
+
+    def most(self, ask: Ask) -> int:
+        """The most that the request can cost."""
+        total = 0.0
+        for model in ask.models:
+            # A request for a cheaper tier may be served, and billed, at the standard one.
+            total += max(
+                min(ask.most_input or rates.window, rates.window) * rates.dearest_input
+                + ask.most_output * rates.dearest_output
+                if (rates := self._rates(model, tier))
+                else 0
+                for tier in {ask.tier, ""}
+            )
+        return min(math.ceil(total), _MOST)
+
+    def likely_input(self, ask: Ask) -> int:
+        return self.cost(ask, [Used(ask.models[0], ask.likely_input)], ask.tier)
+
+    def cost(self, ask: Ask, parts: list[Used], tier: str) -> int:
+        total = 0
+        for used in parts:
+            if rates := self._rates(used.model, tier) or self._rates(ask.models[0], tier):
+                usage = Usage(
+                    input_tokens=used.input + used.cache_read + used.cache_write,
+                    output_tokens=used.output,
+                    cache_read_tokens=used.cache_read,
+                    cache_write_tokens=used.cache_write,
+                    cache_write_1h_tokens=used.cache_write_1h,
+                    web_searches=used.searches,
+                )
+                total += round(rates.price.calc_price(usage)["total_price"] * NANO)
+        return min(total, _MOST)
+
+    def _rates(self, model: str, tier: str) -> _Rates | None:
+        # Prices change with the date, and some with the time of day.
+        return self._cached(model, tier, int(time.time()) // 900)
+
+    def _look_up(self, model: str, tier: str, _quarter_hour: int) -> _Rates | None:
+        listed = self._listed(model)
+        if own := next((price for price in self._overrides if matches(model, [price.model])), None):
+            price = _own_price(own)
+        elif listed:
+            price = listed.get_prices(datetime.now(UTC), {"service_tier": tier, "speed": tier})
+        else:
+            return None
+        window = (listed and listed.context_window) or _UNKNOWN_WINDOW
+        return _Rates(price, window, _dearest(price, output=False), _dearest(price, output=True))
+
+    def _listed(self, model: str) -> ModelInfo | None:
+        """At the provider with this address or, failing that, at the model's maker."""
+        for url in (self._provider.api_root, None):
+            try:
+                return calc_price(Usage(), model, provider_api_url=url).model
+            except LookupError:
+                continue
+        return None
+
+
+def _own_price(own: Price) -> ModelPrice:
+    write = own.input if own.cache_write is None else own.cache_write
+    return ModelPrice(
+        input_mtok=own.input,
+        output_mtok=own.output,
+        cache_read_mtok=own.input if own.cache_read is None else own.cache_read,
+        cache_write_mtok=write,
+        cache_write_1h_mtok=write if own.cache_write_1h is None else own.cache_write_1h,
+    )
+
+
+def _dearest(price: ModelPrice, *, output: bool) -> float:
+    rates = [0.0]
+    for key, rate in vars(price).items():
+        if key.endswith("_mtok") and rate is not None and key.startswith("output") == output:
+            tiers = (
+                [rate.base, *(tier.price for tier in rate.tiers)]
+                if isinstance(rate, TieredPrices)
+                else [rate]
+            )
+            rates += map(float, tiers)
+    return max(rates) * NANO / 10**6

@@ -1,0 +1,54 @@
+"""Mounts the model gateway, and reports what it metered."""
+
+from datetime import date
+
+from starlette.responses import JSONResponse, Response
+
+from dmx.errors import DmxError, nearest
+from dmx.gateway import reports
+from dmx.gateway.callers import is_label
+from dmx.gateway.proxy import MAX_BODY_BYTES, Gateway
+from dmx.server import people
+from dmx.server.access import Access
+from dmx.server.metrics import Metrics
+from dmx.server.routing import Call, Feature, Raw, Route
+from dmx.server.team import Team
+
+_OPTIONS = ("by", "since", "until", "format", *reports.GROUPS)
+
+
+def feature(team: Team, metrics: Metrics) -> Feature:
+    gateway = Gateway(team.db, team.settings.gateway, people.holder_query("token"), metrics.registry)
+    proxy = Route(
+        "GET POST PUT PATCH DELETE",
+        "/gateway/{path:path}",
+        Access("developer", checks_itself=True),
+        Raw(gateway),
+        # Above the gateway's own limit, whose refusal has the provider's shape.
+        max_body=2 * MAX_BODY_BYTES,
+    )
+    return Feature([proxy, Route("GET", "/api/cost", Access("viewer"), _cost)], gateway.running)
+
+
+def _cost(call: Call) -> Response:
+    query = call.request.query_params
+    for key, value in query.multi_items():
+        if key not in _OPTIONS:
+            raise DmxError(f"Unknown parameter '{key}'. {nearest(key, _OPTIONS)}")
+        if not is_label(value):
+            raise DmxError(f"{key} must be a short line of text.")
+    if query.get("format", "json") not in ("json", "csv"):
+        raise DmxError("format must be json or csv.")
+    try:
+        since, until = (
+            date.fromisoformat(query[key]) if key in query else None for key in ("since", "until")
+        )
+    except ValueError:
+        raise DmxError("since and until must be dates, such as 2027-01-31.") from None
+    by = reports.groups_in(query.getlist("by"))
+    only = {group: query[group] for group in reports.GROUPS if group in query}
+    report = reports.report(call.team.db, by, since=since, until=until, only=only)
+    if query.get("format") == "csv":
+        headers = {"content-disposition": 'attachment; filename="dmx-cost.csv"'}
+        return Response(report.as_csv(), media_type="text/csv", headers=headers)
+    return JSONResponse(report.as_json())
