@@ -1,0 +1,198 @@
+"""One GitHub repository: pull requests, releases and permissions. Every call is safe to repeat."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Literal
+
+from dmx.errors import DmxError
+from dmx.hosts.github_issues import GitHubIssues
+from dmx.hosts.github_login import open_api
+from dmx.hosts.http import Api, segment
+from dmx.hosts.remotes import Repository
+from dmx.hosts.tracker import NoToken
+
+Permission = Literal["admin", "write", "read", "none"]
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    url: str
+    title: str
+    body: str
+    state: Literal["open", "closed", "merged"]  # merged by merge commit, squash or rebase alike
+    draft: bool
+    author: str
+    branch: str
+    base: str
+    head_commit: str  # can trail a push by a moment
+    merge_commit: str | None  # on the base branch; None unless merged
+    merged_at: str | None  # ISO 8601, UTC
+    node_id: str
+
+
+@dataclass(frozen=True)
+class Release:
+    tag: str
+    name: str
+    body: str
+    url: str
+    prerelease: bool
+
+
+def connect(repository: Repository, env: Mapping[str, str] = os.environ) -> "GitHub | NoToken":
+    """A client for what `remotes.locate` found, if there is a token for its host. Makes no request."""
+    api = open_api(repository.host, env)
+    return api if isinstance(api, NoToken) else GitHub(api, repository)
+
+
+class GitHub:
+    """`issues` is the repository's `Tracker`; its `comment` also takes a pull request's number."""
+
+    def __init__(self, api: Api, repository: Repository) -> None:
+        self.api = api
+        self.repository = repository
+        self.issues = GitHubIssues(api, repository)
+        self._path = f"/repos/{repository}"
+
+    def check_access(self) -> str:
+        """The default branch. Raises unless the token sees the repository and its account may push."""
+        found = self.api.get(self._path)
+        rights = found.get("permissions", {})
+        if found["archived"]:
+            raise DmxError(f"{self.repository} is archived, so it takes no changes.")
+        if rights.get("pull") and not rights.get("push"):
+            raise DmxError(f"This account cannot push to {self.repository}. Ask for write access.")
+        return str(found["default_branch"])
+
+    def permission(self, user: str) -> Permission:
+        """What a user may do here. Maintain counts as write, and triage as read."""
+        level: Permission = self.api.get(f"{self._path}/collaborators/{segment(user)}/permission")[
+            "permission"
+        ]
+        return level
+
+    def pull(self, number: int) -> PullRequest:
+        """A pull request by its number."""
+        return _pull(self.api.get(f"{self._path}/pulls/{number:d}"))
+
+    def find_pull(self, branch: str, base: str | None = None) -> PullRequest | None:
+        """The branch's open pull request, else its latest. A fork's branch of that name does not count."""
+        query = {"head": f"{self.repository.owner}:{branch}", **({"base": base} if base else {})}
+        found = [
+            _pull(pull)
+            for pull in self.api.pages(f"{self._path}/pulls", state="all", per_page=100, **query)
+            if pull["head"]["ref"] == branch
+            and (pull["head"]["repo"] or {}).get("id") == pull["base"]["repo"]["id"]
+        ]
+        return max(found, key=lambda pull: (pull.state == "open", pull.number), default=None)
+
+    def save_pull(
+        self, branch: str, base: str, title: str, body: str, *, commit: str, draft: bool | None = None
+    ) -> PullRequest:
+        """Open the pull request from `branch`, pushed at `commit`, into `base`, or update the open one.
+
+        `draft=False` marks a draft ready, and None leaves it as it is. If this very commit
+        has been merged meanwhile, that pull request comes back unchanged.
+        """
+
+        def find() -> PullRequest | None:
+            found = self.find_pull(branch, base)
+            done = found and found.state == "merged" and found.head_commit == commit
+            return found if found and (found.state == "open" or done) else None
+
+        def create() -> PullRequest:
+            new = {"head": branch, "base": base, "title": title, "body": body, "draft": bool(draft)}
+            return _pull(self.api.send("POST", f"{self._path}/pulls", new))
+
+        pull = self.api.once(find, create)
+        if pull.state != "open":
+            return pull
+        if (pull.title, pull.body) != (title, body):
+            path = f"{self._path}/pulls/{pull.number}"
+            pull = _pull(self.api.send("PATCH", path, {"title": title, "body": body}, repeatable=True))
+        return pull if draft is None else self.set_draft(pull, draft)
+
+    def set_draft(self, pull: PullRequest, draft: bool) -> PullRequest:
+        """Mark a pull request ready for review, or turn it back into a draft."""
+        if pull.draft == draft:
+            return pull
+        # The REST API cannot change this.
+        mutation = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
+        query = f"mutation($id: ID!) {{ {mutation}(input: {{pullRequestId: $id}}) {{ clientMutationId }} }}"
+        url = self.api.url.removesuffix("/v3") + "/graphql"
+        reply = self.api.send(
+            "POST", url, {"query": query, "variables": {"id": pull.node_id}}, repeatable=True
+        )
+        if reply.get("errors") and self.pull(pull.number).draft != draft:
+            reason = reply["errors"][0]["message"]
+            raise self.api.error(f"GitHub did not change the draft state ({reason}). Do it at {pull.url}")
+        return replace(pull, draft=draft)
+
+    def open_pulls(self) -> list[PullRequest]:
+        """All open pull requests, newest first."""
+        return [_pull(pull) for pull in self.api.pages(f"{self._path}/pulls", state="open", per_page=100)]
+
+    def merged_pulls(self, base: str | None = None, limit: int = 20) -> list[PullRequest]:
+        """Recently merged pull requests, latest first: for title conventions and release notes."""
+        query = {
+            "state": "closed",
+            "sort": "updated",
+            "direction": "desc",
+            **({"base": base} if base else {}),
+        }
+        closed = islice(self.api.pages(f"{self._path}/pulls", per_page=100, **query), max(100, 3 * limit))
+        merged = [_pull(pull) for pull in closed if pull["merged_at"]]
+        return sorted(merged, key=lambda pull: (pull.merged_at or "", pull.number), reverse=True)[:limit]
+
+    def find_release(self, tag: str) -> Release | None:
+        """The published release of a tag."""
+        found = self.api.find(f"{self._path}/releases/tags/{segment(tag)}")
+        return None if found is None else _release(found)
+
+    def create_release(
+        self, tag: str, target: str, name: str, body: str, *, prerelease: bool = False
+    ) -> Release:
+        """Publish a release, or return the one that the tag has, unchanged.
+
+        A missing tag is made at `target`, a commit or branch. An existing tag stays where it is.
+        """
+        new = {
+            "tag_name": tag,
+            "target_commitish": target,
+            "name": name,
+            "body": body,
+            "prerelease": prerelease,
+        }
+        return self.api.once(
+            lambda: self.find_release(tag),
+            lambda: _release(self.api.send("POST", f"{self._path}/releases", new)),
+        )
+
+
+def _pull(data: Any) -> PullRequest:
+    merged = bool(data["merged_at"])
+    return PullRequest(
+        number=data["number"],
+        url=data["html_url"],
+        title=data["title"],
+        body=data["body"] or "",
+        state="merged" if merged else data["state"],
+        draft=bool(data.get("draft")),
+        author=(data["user"] or {}).get("login", ""),
+        branch=data["head"]["ref"],
+        base=data["base"]["ref"],
+        head_commit=data["head"]["sha"],
+        # Before the merge, this field holds a trial merge that is on no branch.
+        merge_commit=data["merge_commit_sha"] if merged else None,
+        merged_at=data["merged_at"],
+        node_id=data["node_id"],
+    )
+
+
+def _release(data: Any) -> Release:
+    return Release(
+        data["tag_name"], data["name"] or "", data.get("body") or "", data["html_url"], data["prerelease"]
+    )

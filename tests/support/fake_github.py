@@ -1,0 +1,310 @@
+"""A GitHub on loopback for one repository, whose branches and tags are those of a real bare repo.
+
+    with FakeGitHub(git(root, "remote", "get-url", "origin")) as hub:
+        run_dmx(env={**os.environ, **hub.env})   # settings: owner acme, repo shop
+        hub.merge(2, "squash")
+
+With `validate=True`, or DMX_TEST_OPENAPI=1 for a whole test run, leaving the block checks all
+REST traffic against GitHub's OpenAPI description. Injected faults are not checked.
+"""
+
+import os
+import re
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import urlencode
+
+from support import github_shapes as shapes
+from support.fake_service import FakeService, Refusal, Reply, route
+from support.repos import git
+
+REPO = r"/repos/[^/]+/[^/]+"
+MAX_BODY = 65536
+
+
+def _missing():
+    return Refusal(404, {"message": "Not Found"})
+
+
+def _invalid(**error):
+    body = {"message": "Validation Failed", "documentation_url": "https://docs.github.com/rest"}
+    return Refusal(422, {**body, "errors": [{"code": "custom", **error}]})
+
+
+def _check_text(body):
+    if not body.get("title", "kept").strip():
+        raise _invalid(field="title", code="missing_field")
+    if len(body.get("body") or "") > MAX_BODY:
+        raise _invalid(message=f"body is too long (maximum is {MAX_BODY} characters)")
+
+
+class FakeGitHub(FakeService):
+    """State is GitHub's JSON: `issues`, `pulls`, `comments` by number; `labels`, `releases` by name."""
+
+    token = "stand-in-github-token"
+    login = "dev"
+
+    def __init__(self, bare=None, owner="acme", repo="shop", validate=None):
+        super().__init__()
+        self.bare, self.owner, self.repo = bare, owner, repo
+        self.validate = os.environ.get("DMX_TEST_OPENAPI") == "1" if validate is None else validate
+        self.site = f"https://github.com/{owner}/{repo}"
+        self.repository = shapes.repository(owner, repo)
+        self.issues, self.pulls, self.comments, self.labels, self.releases = {}, {}, {}, {}, {}
+        self.permissions = {self.login: "write"}
+        self.env = {"GITHUB_API_URL": self.url, "GH_TOKEN": self.token}
+        self._clock = 1_800_000_000
+
+    def __exit__(self, *_):
+        super().__exit__()
+        if self.validate:
+            from support import openapi
+
+            rest = [(request, reply) for request, reply in self.exchanges if request.path != "/graphql"]
+            found = {text for pair in rest for text in openapi.violations(openapi.published("github"), *pair)}
+            assert not found, "\n".join(sorted(found))
+
+    # What people do on GitHub.
+
+    def add_issue(self, title, body=None, labels=()):
+        with self.lock:
+            issue = {**shapes.issue(self.site, self._number(), self.login), "title": title, "body": body}
+            self._label(issue, labels)
+            self.issues[issue["number"]] = issue
+            return issue
+
+    def add_pull(self, branch, base="main", title="A change", body=None, draft=False, fork=None):
+        """With `fork`, an owner's name, the branch of that name counts as theirs."""
+        with self.lock:
+            source = shapes.repository(fork, self.repo, 2) if fork else self.repository
+            pull = shapes.pull(self.site, self._number(), self.login)
+            pull.update(title=title, body=body, draft=draft, updated_at=self._now())
+            pull["head"] = shapes.branch(source, branch, self._tip(branch))
+            pull["base"] = shapes.branch(self.repository, base, self._tip(base))
+            pull["merge_commit_sha"] = "f" * 40  # GitHub's trial merge, which is on no branch
+            self.pulls[pull["number"]] = pull
+            return pull
+
+    def merge(self, number, how="merge", delete_branch=False):
+        """Merge a pull request by `merge`, `squash` or `rebase`. Returns the base's new commit."""
+        with self.lock, tempfile.TemporaryDirectory() as folder:
+            pull = self._fresh(self.pulls[number])
+            assert pull["state"] == "open" and not pull["draft"], "GitHub would not merge this"
+            head, base, work = pull["head"]["sha"], pull["base"]["ref"], Path(folder, "work")
+            git(folder, "clone", "-q", "--branch", base, str(self.bare), "work")
+            github = ("-c", "user.name=GitHub", "-c", "user.email=noreply@example.com")
+            if how == "merge":
+                git(work, *github, "merge", "--no-ff", "-m", f"Merge pull request #{number}", head)
+            elif how == "squash":
+                git(work, *github, "merge", "--squash", head)
+                git(work, *github, "commit", "--allow-empty", "-m", f"{pull['title']} (#{number})")
+            else:
+                assert how == "rebase", how
+                git(work, *github, "rebase", "--force-rebase", base, head)
+            git(work, "push", "-q", "origin", f"HEAD:refs/heads/{base}")
+            if delete_branch:
+                git(work, "push", "-q", "origin", "--delete", pull["head"]["ref"])
+            pull.update(state="closed", merged=True, merge_commit_sha=git(work, "rev-parse", "HEAD"))
+            pull.update(dict.fromkeys(("merged_at", "closed_at", "updated_at"), self._now()))
+            if base == self.repository["default_branch"]:
+                closing = r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? #(\d+)"
+                for linked in self.issues.keys() & set(map(int, re.findall(closing, pull["body"] or ""))):
+                    self.issues[linked]["state"] = "closed"
+            return pull["merge_commit_sha"]
+
+    def close_pull(self, number):
+        with self.lock:
+            self._fresh(self.pulls[number]).update(state="closed", closed_at=self._now())
+
+    def label_names(self, number):
+        return [label["name"] for label in self.issues[number]["labels"]]
+
+    # The API.
+
+    def admit(self, request):
+        if request.headers.get("authorization") != f"Bearer {self.token}":
+            raise Refusal(401, {"message": "Bad credentials"})
+        ours = f"/repos/{self.owner}/{self.repo}/".lower()
+        if request.path != "/graphql" and not f"{request.path}/".lower().startswith(ours):
+            raise _missing()
+
+    @route("GET", REPO)
+    def _get_repository(self, request):
+        level = self.permissions[self.login]
+        rights = {"admin": level == "admin", "push": level in ("admin", "write"), "pull": True}
+        return {**self.repository, "permissions": rights}
+
+    @route("GET", REPO + "/collaborators/([^/]+)/permission")
+    def _get_permission(self, request, login):
+        level = self.permissions.get(login, "none")
+        return {"permission": level, "role_name": level, "user": {**shapes.user(login), "role_name": level}}
+
+    @route("GET", REPO + "/issues")
+    def _list_issues(self, request):
+        wanted = set(filter(None, request.query.get("labels", "").lower().split(",")))
+        everything = [*self.issues.values(), *map(shapes.pull_as_issue, self.pulls.values())]
+        found = [i for i in everything if wanted <= {label["name"].lower() for label in i["labels"]}]
+        return self._page(request, self._in_order(request, found))
+
+    @route("POST", REPO + "/issues")
+    def _create_issue(self, request):
+        new = request.body
+        _check_text(new)
+        return Reply(201, self.add_issue(new["title"], new.get("body"), new.get("labels", ())))
+
+    @route("GET", REPO + r"/issues/(\d+)")
+    def _get_issue(self, request, number):
+        if int(number) in self.pulls:
+            return shapes.pull_as_issue(self.pulls[int(number)])
+        return self._one(self.issues, int(number))
+
+    @route("PATCH", REPO + r"/issues/(\d+)")
+    def _update_issue(self, request, number):
+        self._one(self.issues, int(number)).update(request.body)
+        return self.issues[int(number)]
+
+    @route("POST", REPO + r"/issues/(\d+)/labels")
+    def _add_labels(self, request, number):
+        return self._label(self._one(self.issues, int(number)), request.body["labels"])
+
+    @route("DELETE", REPO + r"/issues/(\d+)/labels/([^/]+)")
+    def _remove_label(self, request, number, name):
+        labels = self._one(self.issues, int(number))["labels"]
+        if self.labels.get(name.lower()) not in labels:
+            raise _missing()
+        labels.remove(self.labels[name.lower()])
+        return labels
+
+    @route("GET", REPO + r"/issues/(\d+)/comments")
+    def _list_comments(self, request, number):
+        self._get_issue(request, number)
+        return self._page(request, self.comments.get(int(number), []))
+
+    @route("POST", REPO + r"/issues/(\d+)/comments")
+    def _create_comment(self, request, number):
+        self._get_issue(request, number)
+        _check_text(request.body)
+        made = shapes.comment(self.site, number, len(self.requests), self.login, request.body["body"])
+        self.comments.setdefault(int(number), []).append(made)
+        return Reply(201, made)
+
+    @route("GET", REPO + "/labels/([^/]+)")
+    def _get_label(self, request, name):
+        return self._one(self.labels, name.lower())
+
+    @route("POST", REPO + "/labels")
+    def _create_label(self, request):
+        name = request.body["name"].lower()
+        if name in self.labels:
+            raise _invalid(field="name", code="already_exists")
+        self.labels[name] = shapes.label(self.site, **request.body)
+        return Reply(201, self.labels[name])
+
+    @route("GET", REPO + "/pulls")
+    def _list_pulls(self, request):
+        head, base = request.query.get("head"), request.query.get("base")
+        found = [
+            self._fresh(pull)
+            for pull in self.pulls.values()
+            if (not head or head == pull["head"]["label"]) and base in (None, pull["base"]["ref"])
+        ]
+        return self._page(request, self._in_order(request, found))
+
+    @route("POST", REPO + "/pulls")
+    def _create_pull(self, request):
+        new = request.body
+        _check_text(new)
+        for side in ("head", "base"):
+            if not self._tip(new[side]):
+                raise _invalid(field=side, code="invalid")
+        same = (f"{self.owner}:{new['head']}", new["base"], "open")
+        if any((p["head"]["label"], p["base"]["ref"], p["state"]) == same for p in self.pulls.values()):
+            raise _invalid(message=f"A pull request already exists for {same[0]}.")
+        if not git(self.bare, "rev-list", "-1", f"refs/heads/{new['base']}..refs/heads/{new['head']}"):
+            raise _invalid(message=f"No commits between {new['base']} and {new['head']}")
+        made = self.add_pull(new["head"], new["base"], new["title"], new.get("body"), new.get("draft", False))
+        return Reply(201, made)
+
+    @route("GET", REPO + r"/pulls/(\d+)")
+    def _get_pull(self, request, number):
+        return self._fresh(self._one(self.pulls, int(number)))
+
+    @route("PATCH", REPO + r"/pulls/(\d+)")
+    def _update_pull(self, request, number):
+        _check_text(request.body)
+        pull = self._get_pull(request, number)
+        pull.update({name: text for name, text in request.body.items() if name in ("title", "body", "state")})
+        return pull
+
+    @route("POST", "/graphql")
+    def _change_draft(self, request):
+        [mutation] = re.findall(
+            "markPullRequestReadyForReview|convertPullRequestToDraft", request.body["query"]
+        )
+        [pull] = [pull for pull in self.pulls.values() if pull["node_id"] == request.body["variables"]["id"]]
+        pull["draft"] = mutation == "convertPullRequestToDraft"
+        return {"data": {mutation: {"clientMutationId": None}}}
+
+    @route("GET", REPO + "/releases/tags/([^/]+)")
+    def _get_release(self, request, tag):
+        return self._one(self.releases, tag)
+
+    @route("POST", REPO + "/releases")
+    def _create_release(self, request):
+        tag, target = request.body["tag_name"], request.body["target_commitish"]
+        if tag in self.releases:
+            raise _invalid(field="tag_name", code="already_exists")
+        if not git(self.bare, "tag", "--list", tag):
+            commit = self._tip(target) or target
+            if commit not in git(self.bare, "rev-list", "--all").split():
+                raise _invalid(field="target_commitish", code="invalid")
+            git(self.bare, "update-ref", f"refs/tags/{tag}", commit)
+        self.releases[tag] = shapes.release(self.site, len(self.releases) + 1, self.login, tag) | request.body
+        return Reply(201, self.releases[tag])
+
+    def _number(self):
+        return len(self.issues) + len(self.pulls) + 1
+
+    def _now(self):
+        self._clock += 1
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._clock))
+
+    def _one(self, table, key):
+        if key not in table:
+            raise _missing()
+        return table[key]
+
+    def _tip(self, branch):
+        lines = git(self.bare, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").splitlines()
+        return dict(map(str.split, lines)).get(f"refs/heads/{branch}")
+
+    def _fresh(self, pull):
+        """An open pull request follows its branch, and closes if that is deleted."""
+        if pull["state"] == "open":
+            if tip := self._tip(pull["head"]["ref"]):
+                pull["head"]["sha"] = tip
+                git(self.bare, "update-ref", f"refs/pull/{pull['number']}/head", tip)
+            else:
+                pull["state"] = "closed"
+        return pull
+
+    def _label(self, issue, names):
+        for name in names:
+            label = self.labels.setdefault(name.lower(), shapes.label(self.site, name))
+            if label not in issue["labels"]:
+                issue["labels"].append(label)
+        return issue["labels"]
+
+    def _in_order(self, request, items):
+        state = request.query.get("state", "open")
+        order = "updated_at" if request.query.get("sort") == "updated" else "number"
+        found = [item for item in items if state in ("all", item["state"])]
+        return sorted(found, key=lambda item: item[order], reverse=request.query.get("direction") != "asc")
+
+    def _page(self, request, items):
+        size = min(self.page_size, int(request.query.get("per_page", 30)))
+        page = int(request.query.get("page", 1))
+        following = f"{self.url}{request.path}?{urlencode({**request.query, 'page': page + 1})}"
+        headers = {"Link": f'<{following}>; rel="next"'} if page * size < len(items) else {}
+        return Reply(200, items[(page - 1) * size : page * size], headers)
