@@ -4,7 +4,6 @@ import socket
 import sys
 
 import pytest
-
 from support import tiny_mcp
 from support.agents import NAMES
 from support.repos import make_repo

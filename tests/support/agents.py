@@ -10,6 +10,8 @@
 The fixture moves the test into a network namespace that has only loopback, so start servers after it: in
 the test, or in a fixture that asks for `agents`. That needs root; otherwise run pytest under `unshare -rn`.
 A program that starts the agent itself, such as `dmx run`, takes `agents.env(name, url)` as its environment.
+
+PYTEST_DONT_REWRITE, so that a test module can both import this one and name it as a plugin.
 """
 
 import contextlib
@@ -48,7 +50,7 @@ wire_api = "responses"
 _HEADLESS = {
     "claude": ["--permission-mode", "acceptEdits", "--allowedTools", "mcp__dmx,Bash", "-p"],
     "codex": ["exec", "--json", "--trust", "--sandbox", "workspace-write"],
-    "gemini": ["--skip-trust", "--approval-mode", "yolo", "-p"],
+    "gemini": ["--approval-mode", "yolo", "-p"],
     "copilot": ["--trust-folder", "--disable-builtin-mcps", "--allow-all-tools", "-p"],
 }
 
@@ -90,6 +92,7 @@ class Agents:
             "TMPDIR": str(self._tmp),
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
         return env | (self._sign_in(name, url) if url else {})

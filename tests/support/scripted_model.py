@@ -75,7 +75,7 @@ def _tool_use(reply, tools):
         path = str(reply.path)
         added = "".join(f"+{line}\n" for line in reply.text.splitlines())
         patch = f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch\n"
-        choices = dict.fromkeys(("Write", "write_file"), {"file_path": path, "content": reply.text})
+        choices = {name: {"file_path": path, "content": reply.text} for name in ("Write", "write_file")}
         choices["create"] = {"path": path, "file_text": reply.text}
         choices["apply_patch"] = patch
         choices["exec_command"] = {"cmd": f"apply_patch {shlex.quote(patch)}", "login": False}
