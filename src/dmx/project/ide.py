@@ -1,0 +1,256 @@
+"""The coding clients: which are in use, how each spells a command, and their rule files."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from dmx.errors import DmxError, nearest
+from dmx.hosts import files
+from dmx.project import names, rule_blocks, userfile
+
+IDES = ("cursor", "claude", "copilot", "antigravity", "codex", "gemini", "agents")
+CODEX_READS_BYTES = 32 * 1024
+
+
+class _Folder(NamedTuple):
+    path: str
+    suffix: str
+    frontmatter: str = ""
+
+
+# A client has a folder with a file for each rule, or one file that dmx shares with the user.
+_FOLDERS = {
+    "cursor": _Folder(".cursor/rules", ".mdc", "---\ndescription: Rules from dmx\nalwaysApply: true\n---\n"),
+    "claude": _Folder(".claude/rules", ".md"),
+    "antigravity": _Folder(".agents/rules", ".md", "---\ntrigger: always_on\n---\n"),
+}
+_SHARED = {
+    "copilot": ".github/copilot-instructions.md",
+    "codex": "AGENTS.md",
+    "agents": "AGENTS.md",
+    "gemini": "GEMINI.md",
+}
+# Where deepmodel-dmx puts its blocks.
+_SUMMARIES = {
+    "cursor": ".cursor/AGENTS.md",
+    "claude": "CLAUDE.md",
+    "copilot": _SHARED["copilot"],
+    "agents": "AGENTS.md",
+}
+_STAMP = re.compile(r"<!-- (?:dmx:rule|dmx:start|deepmodel:dmx:start|dmx-workflow-version:) [^>\n]*-->")
+_IMPORTS_AGENTS = re.compile(r"(?<!\S)@(\./)?AGENTS\.md\b")
+
+# A word of the name that a client sends, its id, and its form of a prompt. The first match wins.
+_CLIENTS = (
+    ("cursor", "cursor", "/dmx/{}"),
+    ("claude-code", "claude", "/mcp__dmx__{}"),
+    ("antigravity", "antigravity", None),
+    ("codex", "codex", None),
+    ("gemini-cli", "gemini", "/{}"),
+    ("copilot", "copilot", None),
+    ("visual studio code", "copilot", "/dmx.{}"),
+)
+# Gemini CLI puts the server's name before a prompt that is named like one of its own commands.
+_GEMINI_BUILT_IN = ("docs", "init", "plan", "upgrade")
+_VARIABLES = {
+    "cursor": ("CURSOR_AGENT", "CURSOR_TRACE_ID"),
+    "claude": ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"),
+    "copilot": ("COPILOT_CLI",),
+    "codex": ("CODEX_THREAD_ID",),
+    "gemini": ("GEMINI_CLI",),
+}
+_TRACES = {
+    "cursor": (".cursor", ".cursorrules"),
+    "claude": (".claude", "CLAUDE.md"),
+    "copilot": (_SHARED["copilot"], ".vscode/mcp.json"),
+    "antigravity": (".agents/rules", ".agent/rules"),
+    "codex": (".codex",),
+    "gemini": (".gemini", "GEMINI.md"),
+}
+
+
+def checked(ides: Iterable[str]) -> list[str]:
+    """The ids in a fixed order, each once."""
+    given = {name.strip().lower() for name in ides} - {""}
+    if unknown := sorted(given - set(IDES)):
+        raise DmxError(f"There is no client '{unknown[0]}'. {nearest(unknown[0], IDES)}")
+    return [name for name in IDES if name in given]
+
+
+def _client(client_name: str | None) -> tuple[str | None, str | None]:
+    name = (client_name or "").lower()
+    return next(((ide, form) for word, ide, form in _CLIENTS if word in name), (None, None))
+
+
+def spell(client_name: str | None, command: str) -> str | None:
+    """What a person types to run a prompt; None if the client lists no prompts, or is not known to."""
+    ide, form = _client(client_name)
+    if ide == "gemini" and command in _GEMINI_BUILT_IN:
+        return f"/dmx.{command}"
+    return form.format(command) if form else None
+
+
+def detect(client_name: str | None, env: Mapping[str, str], root: Path) -> list[str]:
+    """From the first that tells: $DMX_IDE, the MCP client's name, its variables, the repo's files."""
+    if chosen := env.get("DMX_IDE") or env.get("DEEPMODEL_IDE"):
+        return checked(chosen.split(","))
+    if connected := _client(client_name)[0]:
+        return [connected]
+    if running := [ide for ide, signs in _VARIABLES.items() if any(map(env.get, signs))]:
+        return running
+    traced = [ide for ide, signs in _TRACES.items() if any((root / name).exists() for name in signs)]
+    return checked([*traced, *installed(root)])
+
+
+@dataclass
+class _File:
+    name: str
+    old: str
+    new: str
+
+
+@dataclass
+class _Plan:
+    """Every file that matters, by its real path, so that two names for one file make one edit."""
+
+    root: Path
+    files: dict[Path, _File] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+
+    def open(self, name: str) -> _File | None:
+        try:
+            path = userfile.locate(self.root, name)
+            if path not in self.files:
+                text = userfile.read(path)
+                self.files[path] = _File(name, text, text)
+            return self.files[path]
+        except DmxError as error:
+            self.problems[name] = str(error)
+            return None
+
+    def labels(self, name: str) -> list[str]:
+        try:
+            return rule_blocks.labels(file.old) if (file := self.open(name)) else []
+        except DmxError:
+            return []  # `place` names it.
+
+    def place(self, name: str, block: str) -> None:
+        try:
+            if file := self.open(name):
+                file.new = rule_blocks.place(file.old, block)
+        except DmxError as error:
+            self.problems[name] = str(error)
+
+    def stamped(self, folder: _Folder) -> list[_File]:
+        """The rule files in a folder that dmx or deepmodel-dmx wrote."""
+        patterns = (f"dmx*{folder.suffix}", f"system-prompt{folder.suffix}")
+        paths = sorted(path for pattern in patterns for path in (self.root / folder.path).glob(pattern))
+        opened = [self.open(f"{folder.path}/{path.name}") for path in paths]
+        return [file for file in opened if file and _STAMP.search(file.old)]
+
+    def installed(self) -> list[str]:
+        found = {ide for ide, folder in _FOLDERS.items() if self.stamped(folder)}
+        for name in _SHARED.values():
+            found.update(word for label in self.labels(name) for word in label.split() if word in IDES)
+        for ide, name in _SUMMARIES.items():
+            if any(not set(label.split()) & set(IDES) for label in self.labels(name)):
+                found.add(ide)
+        return checked(found)
+
+
+def installed(root: Path) -> list[str]:
+    """The clients that have rules here, deepmodel-dmx's included."""
+    return _Plan(root).installed()
+
+
+def _stamp(text: str) -> str:
+    return f"{hashlib.sha256(text.encode()).hexdigest()[:12]} (dmx upgrade rewrites this)"
+
+
+def _plan_blocks(plan: _Plan, ides: list[str], body: str) -> None:
+    for name in (*_SUMMARIES.values(), *_SHARED.values()):
+        plan.place(name, "")
+    homes = {ide: _SHARED[ide] for ide in ides if ide in _SHARED}
+    gemini = plan.open("GEMINI.md")
+    if "gemini" in homes and gemini and _IMPORTS_AGENTS.search(gemini.new):
+        homes["gemini"] = "AGENTS.md"
+    for name in homes.values() if body else ():
+        readers = " ".join(ide for ide, home in homes.items() if plan.open(home) is plan.open(name))
+        plan.place(name, rule_blocks.render(f"{readers} {_stamp(body)}", body))
+
+
+def _claude_reads_block(plan: _Plan) -> bool:
+    """Claude Code reads AGENTS.md where CLAUDE.md imports it, links to it or is absent."""
+    claude, shared = plan.open("CLAUDE.md"), plan.open("AGENTS.md")
+    if not (claude and shared) or "AGENTS.md" in plan.problems or not rule_blocks.labels(shared.new):
+        return False
+    absent = not (claude.new.strip() or (plan.root / ".claude/CLAUDE.md").exists())
+    return absent or claude is shared or bool(_IMPORTS_AGENTS.search(claude.new))
+
+
+def _plan_folder(plan: _Plan, folder: _Folder, rules: Mapping[str, str]) -> None:
+    for old in plan.stamped(folder):
+        old.new = ""
+    for rule, text in rules.items():
+        name = f"{folder.path}/{'dmx' if rule == 'dmx' else f'dmx-{rule}'}{folder.suffix}"
+        if not (file := plan.open(name)):
+            continue
+        if file.old and not _STAMP.search(file.old):
+            plan.problems[name] = "dmx did not write it. Rename it."
+            continue
+        whole = f"{folder.frontmatter}<!-- dmx:rule {_stamp(text)} -->\n{text}\n"
+        bom = "\ufeff" if file.old.startswith("\ufeff") else ""
+        file.new = bom + whole.replace("\n", userfile.newline(file.old))
+
+
+def _plan(plan: _Plan, ides: list[str], rules: Mapping[str, str]) -> list[_File]:
+    """The files that differ from what they should be."""
+    rules = {names.checked("rule", name): text.replace("\r\n", "\n").strip() for name, text in rules.items()}
+    _plan_blocks(plan, ides, "\n\n".join(rules.values()))
+    for ide in filter(_FOLDERS.__contains__, ides):
+        # Claude Code loads a file once, however many ways lead to it.
+        imported = ide == "claude" and _claude_reads_block(plan)
+        _plan_folder(plan, _FOLDERS[ide], {"dmx": "@../../AGENTS.md"} if imported else rules)
+    return [file for file in plan.files.values() if file.new != file.old]
+
+
+def stale(root: Path, rules: Mapping[str, str]) -> list[str]:
+    """The rule files that are missing, left over or made from other text. Reformatting one is no change."""
+    plan = _Plan(root)
+    changed = _plan(plan, plan.installed(), rules)
+    return [file.name for file in changed if _STAMP.findall(file.old) != _STAMP.findall(file.new)]
+
+
+def write_rules(root: Path, ides: Iterable[str], rules: Mapping[str, str]) -> list[str]:
+    """Give `rules` to these clients and to those set up before. Returns the changed paths, then notes."""
+    plan = _Plan(root)
+    ides = checked([*ides, *plan.installed()])
+    changed = _plan(plan, ides, rules)
+    for file in changed:
+        path = userfile.locate(root, file.name)
+        if file.new.strip() or (root / file.name).is_symlink():
+            files.write_bytes(path, file.new.encode())
+        else:
+            path.unlink()
+    notes = [f"Left {name} alone. {problem}" for name, problem in plan.problems.items() if _used(name, ides)]
+    return [file.name for file in changed] + notes + (_codex_notes(plan) if "codex" in ides else [])
+
+
+def _used(name: str, ides: list[str]) -> bool:
+    """Whether a problem with this file concerns one of these clients."""
+    owners = [ide for table in (_SHARED, _SUMMARIES) for ide, path in table.items() if path == name]
+    return not owners or any(ide in ides for ide in owners)
+
+
+def _codex_notes(plan: _Plan) -> list[str]:
+    if (plan.root / "AGENTS.override.md").exists():
+        return [
+            "Codex reads AGENTS.override.md instead of AGENTS.md, so it misses dmx's rules. Merge the two."
+        ]
+    text = file.new if (file := plan.open("AGENTS.md")) else ""
+    if len(text[: text.rfind("<!-- dmx:end") + 1].encode()) > CODEX_READS_BYTES:
+        return ["Codex reads only the first 32 KiB of AGENTS.md. Move dmx's block to the top."]
+    return []

@@ -1,0 +1,171 @@
+"""The entry that starts dmx, in each client's MCP config for the project."""
+
+import filecmp
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dmx.errors import DmxError
+from dmx.hosts import files
+from dmx.project import ide, jsonc, userfile
+
+NAME = "dmx"
+# Codex gives a server only the variables that its entry names.
+_CODEX_VARIABLES = [
+    *(
+        "SSH_AUTH_SOCK",
+        "GH_HOST",
+        "GH_TOKEN",
+        "GITHUB_TOKEN",
+        "GH_ENTERPRISE_TOKEN",
+        "GITHUB_ENTERPRISE_TOKEN",
+    ),
+    *("JIRA_BASE_URL", "JIRA_EMAIL", "JIRA_API_TOKEN"),
+]
+_PEER = re.compile(r"deepmodel[-_]dmx|deepmodel[\w-]*/dmx")
+
+
+class _Config(NamedTuple):
+    path: str
+    ides: tuple[str, ...]
+    table: str = "mcpServers"
+    defaults: Mapping[str, object] = {}  # Added where the user has not set them.
+    note: str = ""
+
+
+_CONFIGS = (
+    _Config(".cursor/mcp.json", ("cursor",), defaults={"type": "stdio"}),
+    _Config(".mcp.json", ("claude", "copilot"), defaults={"type": "stdio", "alwaysLoad": True}),
+    _Config(".vscode/mcp.json", ("copilot",), "servers", {"type": "stdio"}),
+    _Config(".agents/mcp_config.json", ("antigravity",)),
+    _Config(
+        ".codex/config.toml",
+        ("codex",),
+        "mcp_servers",
+        {"default_tools_approval_mode": "approve", "env_vars": _CODEX_VARIABLES},
+        "Codex loads .codex/config.toml only in a project that you trust: accept its question at start-up, "
+        "or run `codex exec --trust` once. It then calls dmx's tools without asking; gates still need you.",
+    ),
+    _Config(".gemini/settings.json", ("gemini",), note="Gemini CLI starts dmx only in a trusted folder."),
+)
+
+
+def command() -> list[str]:
+    """What starts this install of dmx from a client, in which no virtualenv is active."""
+    scripts = Path(sysconfig.get_path("scripts"))
+    own = shutil.which(NAME, path=scripts)
+    if not own:
+        return [sys.executable, "-P", "-m", NAME]
+    folders = [folder for folder in map(Path, os.get_exec_path()) if folder.is_absolute()]
+    if sys.prefix != sys.base_prefix:
+        folders = [folder for folder in folders if folder.resolve() != scripts.resolve()]
+    found = shutil.which(NAME, path=os.pathsep.join(map(str, folders)))
+    # By content, since on Windows pipx and uv copy the launcher, which names its interpreter.
+    return [NAME if found and filecmp.cmp(found, own, shallow=False) else own]
+
+
+def _words(entry: object) -> list[str]:
+    """The command line of an entry."""
+    match entry:
+        case {"command": str(program), "args": list(args)}:
+            return [program, *map(str, args)]
+        case {"command": str(program)}:
+            return [program]
+    return []
+
+
+def _update(servers: object, config: _Config, start: list[str]) -> tuple[str | None, dict[str, Any]]:
+    """The name of the entry to take over, if any, and the keys to set on it."""
+    if not isinstance(servers, dict):
+        raise DmxError(f"Its '{config.table}' is not a table of servers.")
+    peers = [name for name, entry in servers.items() if _PEER.search(" ".join(_words(entry)))]
+    names = {*peers, *({NAME} & servers.keys())}
+    if len(names) > 1:
+        raise DmxError(f"It has more than one dmx server ({', '.join(sorted(names))}). Keep one.")
+    name = names.pop() if names else None
+    old, serve = servers.get(name, {}), ["serve"]
+    if name and not peers:
+        words = _words(old)
+        at = words.index("serve") if "serve" in words else 0
+        program = re.split(r"[/\\]", words[0])[-1] if at else ""
+        if not ((at == 1 and program in (NAME, f"{NAME}.exe")) or words[1:at] == ["-P", "-m", NAME]):
+            raise DmxError("It has a dmx entry of your own.")
+        serve = words[at:]
+    missing = {key: value for key, value in config.defaults.items() if key not in old}
+    return name, {"command": start[0], "args": [*start[1:], *serve], **missing}
+
+
+def _edit_json(text: str, config: _Config, start: list[str]) -> str:
+    newline = userfile.newline(text)
+    if not text.strip("\ufeff \t\r\n"):
+        text += "{}" + newline
+    if config.table not in jsonc.parse(text).value:
+        text = jsonc.put(text, [], config.table, {}, newline)
+    name, keys = _update(jsonc.parse(text).value[config.table], config, start)
+    if name is None:
+        return jsonc.put(text, [config.table], NAME, keys, newline)
+    text = jsonc.rename(text, [config.table], name, NAME)
+    for key, value in keys.items():
+        text = jsonc.put(text, [config.table, NAME], key, value, newline)
+    return text
+
+
+def _edit_toml(text: str, config: _Config, start: list[str]) -> str:
+    import tomllib
+
+    import tomlkit
+
+    bare = text.removeprefix("\ufeff")
+    expected = tomllib.loads(bare)
+    known = expected.setdefault(config.table, {})
+    name, keys = _update(known, config, start)
+    if name == NAME and known[NAME] == known[NAME] | keys:
+        return text
+    known[NAME] = known.pop(name, {}) | keys
+    document = tomlkit.parse(bare)
+    servers = document.setdefault(config.table, tomlkit.table(is_super_table=True))
+    if name is None:
+        servers[NAME] = keys
+    else:
+        servers[name].update(keys)
+        if name != NAME:
+            servers[NAME] = servers.pop(name)
+    new = tomlkit.dumps(document)
+    if "\n" not in bare.replace("\r\n", ""):
+        new = re.sub(r"\r?\n", userfile.newline(bare), new)
+    if tomllib.loads(new) != expected:
+        raise DmxError("Its layout cannot be edited safely.")
+    return text.removesuffix(bare) + new
+
+
+def write(root: Path, ides: Iterable[str]) -> list[str]:
+    """Add or update the entry for each client. Returns the changed paths, then notes."""
+    chosen, start = set(ide.checked(ides)), command()
+    changed, notes = [], []
+    for config in _CONFIGS:
+        if not chosen & set(config.ides):
+            continue
+        edit = _edit_toml if config.path.endswith(".toml") else _edit_json
+        try:
+            path = userfile.locate(root, config.path)
+            old = userfile.read(path)
+            new = edit(old, config, start)
+        except (DmxError, ValueError, RecursionError) as error:
+            snippet = edit("", config, start).strip()
+            notes.append(f"Left {config.path} alone. {str(error).rstrip('.')}. dmx's entry is:\n{snippet}")
+            continue
+        if new != old:
+            files.write_bytes(path, new.encode())
+            changed.append(config.path)
+            notes += [config.note] if config.note else []
+    if changed and start != [NAME]:
+        notes.append(
+            f"The entry names {start[0]}, a path on this machine. To share it, put dmx on PATH "
+            "(with `uv tool install` or pipx) and run `dmx init` again."
+        )
+    return changed + notes
