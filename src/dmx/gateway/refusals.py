@@ -56,5 +56,7 @@ class Refused(DmxError):
         if anthropic:
             body: object = {"type": "error", "error": {"type": anthropic_type, "message": message}}
         else:
+            # Codex retries a 402 whatever the headers say, and does not show the message of a 429.
+            status = 400 if self.kind == "budget" else status
             body = {"error": {"message": message, "type": openai_type, "param": None, "code": code}}
         return status, headers, orjson.dumps(body)

@@ -17,6 +17,7 @@ Dollars = Annotated[Decimal, Field(ge=0, le=10**8)]
 
 # Local servers take a placeholder such as "none" for a key. Masking that would damage replies.
 _SHORTEST_SECRET = 8
+_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^?#\s]*)?")
 
 
 class _Strict(BaseModel):
@@ -33,12 +34,9 @@ class Provider(_Strict):
     @field_validator("base_url", "proxy_url")
     @classmethod
     def _plain_url(cls, url: str | None) -> str | None:
-        parts = urlsplit(url or "")
-        if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[?#@\s]", url or ""):
+        if url is not None and not _URL.fullmatch(url):
             raise ValueError("must look like https://api.example.com, with no password or query")
-        if parts.port == 0:
-            raise ValueError("must not have port 0")
-        return parts.geturl().rstrip("/")
+        return url and url.rstrip("/")
 
     @field_validator("api_key_env")
     @classmethod

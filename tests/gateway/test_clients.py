@@ -1,0 +1,113 @@
+"""The official SDKs, Claude Code and Codex, through the gateway to a scripted model."""
+
+import contextlib
+import json
+
+import pytest
+from support.gateway import KEYS, gateway_server, run_token, settled
+from support.repos import make_repo
+from support.scripted_model import Call, ScriptedModel, Shell, steps
+
+from dmx.gateway.callers import budget_refusal
+
+pytest_plugins = ["support.agents"]
+pytestmark = pytest.mark.full
+
+# Every scripted reply claims 1000 tokens in and 50 out.
+CLAUDE, CLAUDE_COST = "claude-haiku-4-5", 1000 * 1000 + 50 * 5000
+GPT, GPT_COST = "gpt-5", 1000 * 1250 + 50 * 10000
+QUESTION = [{"role": "user", "content": "Weather?"}]
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+OSLO = {"city": "Oslo"}
+
+
+@contextlib.contextmanager
+def gateway(tmp_path, script, **settings):
+    budgets = [{"per": "user", "usd": 100}, {"per": "user", "name": "broke", "usd": 0}]
+    with (
+        ScriptedModel(script) as model,
+        gateway_server(tmp_path / "data", model.url, budgets=budgets, **settings) as server,
+    ):
+        yield server, model
+
+
+def refusals(server):
+    return [entry["refusal"] for entry in map(json.loads, server.log().splitlines()) if "refusal" in entry]
+
+
+def test_anthropic_sdk(tmp_path):
+    import anthropic
+
+    with gateway(tmp_path, steps(Call("weather", OSLO)), allow_models=["claude-haiku-*"]) as (server, _):
+        client = anthropic.Anthropic(
+            base_url=f"{server.url}/gateway/anthropic", api_key=server.add_user("ann")
+        )
+        ask = {"model": CLAUDE, "max_tokens": 100, "tools": [{"name": "weather", "input_schema": SCHEMA}]}
+        with client.messages.stream(messages=QUESTION, **ask) as stream:
+            [call] = stream.get_final_message().content
+        assert (call.name, call.input) == ("weather", OSLO)
+        result = {"type": "tool_result", "tool_use_id": call.id, "content": "Snow"}
+        more = [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+        assert client.messages.create(messages=QUESTION + more, **ask).content[0].text == "Done."
+        assert client.messages.count_tokens(model=CLAUDE, messages=QUESTION).input_tokens == 1000
+        with pytest.raises(anthropic.PermissionDeniedError, match="not allowed"):
+            client.messages.create(messages=QUESTION, **ask | {"model": "claude-opus-5"})
+        with pytest.raises(anthropic.APIStatusError, match="Nothing is left"):
+            client.with_options(api_key=server.add_user("broke")).messages.create(messages=QUESTION, **ask)
+        assert [row.cost for row in settled(server)] == [CLAUDE_COST] * 2
+        assert refusals(server) == ["model", "budget"]
+
+
+def test_openai_sdk(tmp_path):
+    import openai
+
+    with gateway(tmp_path, steps(Call("weather", OSLO)), allow_models=[GPT]) as (server, _):
+        client = openai.OpenAI(base_url=f"{server.url}/gateway/openai/v1", api_key=server.add_user("ann"))
+        function = {"name": "weather", "parameters": SCHEMA}
+        chat = {"model": GPT, "messages": QUESTION, "tools": [{"type": "function", "function": function}]}
+        deltas = [chunk.choices[0].delta for chunk in client.chat.completions.create(stream=True, **chat)]
+        assert json.loads(deltas[0].tool_calls[0].function.arguments) == OSLO
+        assert client.chat.completions.create(**chat).choices[0].finish_reason == "tool_calls"
+        ask = {"model": GPT, "tools": [{"type": "function", **function}]}
+        [call] = [*client.responses.create(input=QUESTION, stream=True, **ask)][-1].response.output
+        assert json.loads(call.arguments) == OSLO
+        result = {"type": "function_call_output", "call_id": call.call_id, "output": "Snow"}
+        assert client.responses.create(input=[*QUESTION, call, result], **ask).output_text == "Done."
+        with pytest.raises(openai.PermissionDeniedError, match="not allowed"):
+            client.responses.create(model="o3", input="Hello")
+        with pytest.raises(openai.APIStatusError, match="Nothing is left"):
+            client.with_options(api_key=server.add_user("broke")).responses.create(model=GPT, input="Hello")
+        assert [row.cost for row in settled(server)] == [GPT_COST] * 4
+        assert refusals(server) == ["model", "budget"]
+
+
+@pytest.mark.parametrize(
+    ("name", "format_name", "options"),
+    [
+        ("claude", "anthropic", ["--model", CLAUDE, "--allowedTools", "Bash", "-p"]),
+        ("codex", "openai", ["exec", "--json", "--trust", "--sandbox", "workspace-write", "--model", GPT]),
+    ],
+)
+def test_a_real_agent_works_through_it_and_stops_at_a_spent_budget(
+    agents, tmp_path, name, format_name, options
+):
+    repo = make_repo(tmp_path / "repo", {"README.md": "Hello"}, origin=False)
+    with gateway(tmp_path, steps(Shell("echo made > made.txt"))) as (server, model):
+
+        def run(token):
+            env = agents.env(name, f"{server.url}/gateway/{format_name}")
+            env[f"{format_name.upper()}_API_KEY"] = token
+            return agents.execute([name, *options, "Make the file."], cwd=repo, env=env)
+
+        code, output = run(run_token(server))
+        assert (code, (repo / "made.txt").read_text()) == (0, "made\n"), output
+        rows = settled(server, run="r1", ticket="12", skill="implement", outcome="metered")
+        assert [row.cost for row in rows] == [CLAUDE_COST if name == "claude" else GPT_COST] * len(
+            model.requests
+        )
+        assert all(KEYS[f"{format_name.upper()}_KEY"] in str(request.headers) for request in model.requests)
+
+        code, output = run(run_token(server, user="broke", run="r2"))
+        assert code != 0 and "Nothing is left" in output, output
+        assert refusals(server).count("budget") == 1
+        assert "user broke" in budget_refusal(server.team.db, "r2")

@@ -1,0 +1,100 @@
+"""Whatever a client or a provider sends, reading it gives figures that can be priced, or a refusal."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.provider import event
+
+from dmx.errors import DmxError
+from dmx.gateway import asks
+from dmx.gateway.meter import Meter, Used
+from dmx.gateway.prices import Prices
+from dmx.gateway.refusals import Refused
+from dmx.gateway.settings import Provider
+from dmx.server import settings
+
+WORDS = st.sampled_from(
+    """type usage message response delta choices iterations model input_tokens output_tokens prompt_tokens
+    cached_tokens prompt_tokens_details cache_creation cache_creation_input_tokens ephemeral_1h_input_tokens
+    message_start message_delta response.completed stream stream_options tools n max_tokens speed""".split()  # noqa: SIM905
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=4),
+    max_leaves=8,
+)
+OBJECTS = st.dictionaries(WORDS, VALUES, max_size=5)
+APIS = st.sampled_from(["messages", "chat", "responses"])
+PRICES = Prices(Provider(format="anthropic", base_url="http://127.0.0.1"), [])
+
+
+def ask(**fields):
+    return asks.read("messages", json.dumps({"model": "claude-sonnet-4-5", **fields}).encode())
+
+
+@given(APIS, OBJECTS)
+def test_any_body_is_bounded_or_refused(api, fields):
+    try:
+        read = asks.read(api, json.dumps(fields | {"model": "gpt-5"}).encode())
+    except Refused as refused:
+        assert refused.kind == "invalid"
+    else:
+        assert 0 < PRICES.most(read) < 2**63
+
+
+@given(APIS, OBJECTS, st.lists(OBJECTS, max_size=3), st.sampled_from([b"\n", b"\r\n", b"\r"]))
+def test_any_reply_passes_whole_and_can_be_priced(api, usage, events, line_end):
+    events = [{"type": "message_delta", "usage": usage}, *events]
+    lines = b"".join(map(event, events)).replace(b"\n", line_end)
+    at_once, by_line = Meter(api, ask()), Meter(api, ask())
+    assert at_once.read_lines(lines) == b"".join(map(by_line.read_lines, lines.splitlines(True))) == lines
+    assert at_once.used() == by_line.used()
+    assert PRICES.cost(ask(), at_once.used(), at_once.tier) >= 0
+
+
+@given(
+    st.text(max_size=200), st.integers(1, 64_000), st.sampled_from(["input", "cache_read", "cache_write_1h"])
+)
+def test_what_is_held_covers_a_token_for_every_byte_and_a_full_reply(text, limit, kind):
+    read = ask(messages=[text], max_tokens=limit)
+    tokens = {kind: len(read.body)} | ({"cache_write": len(read.body)} if kind == "cache_write_1h" else {})
+    assert PRICES.cost(read, [Used(read.models[0], output=limit, **tokens)], "") <= PRICES.most(read)
+
+
+def test_content_that_the_body_does_not_hold_is_bounded_by_the_context_window():
+    full_window = PRICES.cost(ask(), [Used("claude-sonnet-4-5", 200_000)], "")
+    assert PRICES.most(ask(max_tokens=1, messages=['{"type": "document"}'])) < full_window
+    assert PRICES.most(ask(max_tokens=1, messages=[{"type": "document"}])) > full_window
+    assert PRICES.most(ask(max_tokens=1, previous_response_id="resp_1")) > full_window
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("budgets:\n  - {per: user, usd: 5, perod: day}", ":3: Unknown key 'perod'. Did you mean 'period'?"),
+        (
+            "budgets:\n  - {per: user, usd: -5}",
+            ":3: gateway.budgets.usd should be greater than or equal to 0",
+        ),
+        ("budgets:\n  - {per: user}", ":3: 'usd' is missing"),
+        ("allow_models:", ":2: gateway.allow_models should be a valid list"),
+        ("allow_models_by: {roles: {}}", "Did you mean 'role'?"),
+        (
+            "providers: [{format: openai, base_url: 'http://h', api_key_env: sk-hunter2}]",
+            "not the key itself",
+        ),
+        ("providers: [{format: openai, base_url: 'http://h:hunter2'}]", "must look like https://"),
+    ],
+)
+def test_bad_settings(tmp_path, text, expected):
+    (tmp_path / "server.yaml").write_text(f"gateway:\n  {text}\n")
+    with pytest.raises(DmxError) as caught:
+        settings.load(tmp_path)
+    assert expected in str(caught.value) and "hunter2" not in str(caught.value)
+
+
+def test_a_missing_key_is_named():
+    with pytest.raises(DmxError, match="NO_SUCH_KEY"):
+        Provider(format="openai", base_url="http://127.0.0.1", api_key_env="NO_SUCH_KEY").key()
