@@ -28,3 +28,19 @@ def scratch_home(tmp_path_factory):
         patch.setenv("USERPROFILE", str(home))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         yield home
+
+
+@pytest.fixture(scope="session")
+def shared_server(scratch_home):
+    from support.agent import connect
+
+    with connect(scratch_home) as connected:
+        yield connected
+
+
+@pytest.fixture
+def agent(shared_server, tmp_path):
+    """An agent in a fresh project. The server is shared, since starting one takes most of a second."""
+    from support.agent import project
+
+    return shared_server.at(project(tmp_path / "shop"))

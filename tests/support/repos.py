@@ -32,11 +32,11 @@ def make_repo(root, files, origin=True):
     """A repo on `main` with one commit, pushed to a bare origin beside it."""
     root = Path(root)
     root.mkdir(parents=True, exist_ok=True)
-    git(root, "init", "-q")
+    git(root, "init", "-q", "-b", "main")
     commit(root, files, "start")
     if origin:
         bare = root.with_name(f"{root.name}-origin.git")
-        git(root, "init", "-q", "--bare", str(bare))
+        git(root, "init", "-q", "-b", "main", "--bare", str(bare))
         git(root, "remote", "add", "origin", str(bare))
         git(root, "push", "-q", "-u", "origin", "main")
     return root

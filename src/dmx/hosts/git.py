@@ -2,9 +2,11 @@
 
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,6 +90,32 @@ class Git:
             contents.append(out[end + 1 : end + 1 + size] if size >= 0 else None)
             at = end + size + 2
         return contents
+
+    def status(self) -> dict[str, bool]:
+        """Each file that differs from HEAD, and whether it is untracked."""
+        options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
+        entries = self.run("status", *options, env={"GIT_OPTIONAL_LOCKS": "1"}).split("\0")
+        return {entry[3:]: entry[0] == "?" for entry in entries if entry and not entry.endswith("/")}
+
+    def stage(self, paths: Iterable[str], env: Mapping[str, str] | None = None) -> None:
+        """Make the index hold these files as they are on disk, ignored or missing ones too."""
+        listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        self.raw("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed, env=env)
+
+    def write_tree(self, index: Path, paths: Iterable[str]) -> str:
+        """The tree that staging these files would give. The real index is not touched."""
+        with tempfile.TemporaryDirectory(prefix="dmx-") as folder:
+            env = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
+            if index.exists():
+                shutil.copy2(index, env["GIT_INDEX_FILE"])
+            self.stage(paths, env)
+            return self.run("write-tree", env=env)
+
+    def commit(self, message: str, *options: str, only: Sequence[str] = ()) -> None:
+        """Commit the index, or only some staged paths. The message arrives as it is."""
+        paths = ("--only", "--", *only) if only else ()
+        args = ("commit", "--quiet", "--cleanup=whitespace", "--file=-", *options, *paths)
+        self.raw(*args, stdin=message.encode(), env={"GIT_LITERAL_PATHSPECS": "1"} if only else None)
 
     def _call(
         self, args: Sequence[str], stdin: bytes, env: Mapping[str, str] | None

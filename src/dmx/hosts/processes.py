@@ -118,3 +118,33 @@ def tail(stream: IO[bytes], size: int) -> str:
     """The last `size` bytes that a process wrote to a file."""
     stream.seek(max(0, stream.seek(0, os.SEEK_END) - size))
     return stream.read().decode(errors="replace")
+
+
+def python(module: str) -> list[str]:
+    """The command that runs one of dmx's modules, which no file in the working directory can shadow."""
+    return [sys.executable, "-P", "-m", module]
+
+
+def exit_on_sigterm() -> None:
+    """Let `finally` blocks run when this process is told to stop."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+
+
+def name(pid: int) -> str:
+    """A process's id with its start time, so that a later process with that id is not taken for it."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return f"{pid}@{psutil.Process(pid).create_time() - psutil.boot_time():.2f}"
+    return f"{pid}@ended"
+
+
+def find(named: str) -> int | None:
+    """The id of the process that `name` described, if it still runs and is not this one."""
+    import psutil
+
+    pid = int(named.partition("@")[0])
+    with contextlib.suppress(psutil.Error):
+        if pid != os.getpid() and name(pid) == named and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            return pid
+    return None

@@ -1,0 +1,38 @@
+"""Listing and reading skills."""
+
+import click
+
+from dmx.cli.common import command_for, json_option, say, say_json, with_call
+from dmx.operations import catalogue
+from dmx.operations.call import Call
+from dmx.project import skills as found
+
+skill = command_for("get_skill_definition", "skill")
+
+
+@click.command()
+@click.argument("query", nargs=-1)
+@json_option
+@with_call
+def skills(call: Call, query: tuple[str, ...], as_json: bool) -> None:
+    """List the repo's and the shared sources' skills, ranked by a query."""
+    listed = catalogue.list_skills(call, " ".join(query))
+    if as_json:
+        say_json(listed.splitlines())
+    else:
+        say(listed)
+
+
+@click.command("list-skills")
+@json_option
+def list_skills(as_json: bool) -> None:
+    """List the skills that come with dmx."""
+    rows = [
+        {"name": each.name, "description": each.description, "arguments": [a.name for a in each.arguments]}
+        for each in found.bundled()
+    ]
+    if as_json:
+        return say_json(rows)
+    for row in rows:
+        arguments = f" [{', '.join(row['arguments'])}]" if row["arguments"] else ""
+        say(f"{row['name']:<22}{row['description']}{arguments}")

@@ -1,0 +1,61 @@
+"""`dmx status`: where the ticket is and what it waits for."""
+
+import click
+
+from dmx.cli.common import json_option, say, say_json, with_call
+from dmx.operations.call import Call
+from dmx.operations.overview import Overview, overview
+
+_MARKS = {
+    "passed": ("✓", "green"),
+    "is under way": ("●", "yellow"),
+    "was begun and not passed": ("✗", "red"),
+    "did not run": ("○", None),
+}
+
+
+@click.command()
+@json_option
+@with_call
+def status(call: Call, as_json: bool) -> None:
+    """Show where this branch's ticket is, and what it waits for."""
+    found = overview(call)
+    if as_json:
+        say_json(found)
+    else:
+        show(found)
+
+
+def show(found: Overview) -> None:
+    for notice in found.notices:
+        say(notice, fg="yellow")
+    say(f"{found.summary}  ({found.branch})" if found.summary else found.branch or "detached HEAD", bold=True)
+    if found.stages:
+        marks = ((name, *_MARKS[state]) for name, state in found.stages.items())
+        click.echo("  ".join(click.style(f"{mark} {name}", fg=colour) for name, mark, colour in marks))
+    if found.tasks_total:
+        say(
+            f"Tasks: {found.tasks_done} of {found.tasks_total} done"
+            + (f"; next is {found.phase}" if found.phase else "")
+        )
+    click.echo()
+    if found.gate:
+        say(found.gate.text())
+        who = (
+            "you: `dmx continue`, or `dmx reject REASON`"
+            if found.gate.needs_person
+            else "a fix, then `dmx continue`"
+        )
+        say(f"\nWaiting for {who}.", bold=True)
+    elif found.skill:
+        say(f"Waiting for the agent: skill {found.skill} of loop {found.loop_name}.", bold=True)
+        say(f"`dmx skill {found.skill}` prints it.", dim=True)
+    elif found.waits_for == "checks":
+        say(f"Waiting for the checks of loop {found.loop_name}, which are still running.", bold=True)
+    else:
+        ended = found.run and found.run.finish_message
+        say(
+            f"{ended} No loop is active."
+            if ended
+            else "No loop is active. To start one: dmx start spec DESCRIPTION"
+        )

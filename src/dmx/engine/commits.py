@@ -1,0 +1,79 @@
+"""The two kinds of commit that dmx makes: the work, and its own records."""
+
+from dataclasses import dataclass
+
+from dmx.engine.state import Job
+from dmx.evidence import masking, tree
+from dmx.project import memory
+from dmx.project.tickets import NOTES, SPEC, TASKS, Ticket
+from dmx.project.workspace import Workspace
+
+
+@dataclass
+class Committed:
+    paths: list[str]
+    left_out: dict[str, str]
+
+
+def commit_work(ticket: Ticket, message: str, *, stage_all: bool = True) -> Committed:
+    """Commit the changes under the repo's hooks and signing, less secrets and other tickets' files."""
+    ws = ticket.ws
+    snapshot = tree.snapshot(ws)
+    foreign = {ws.in_repo(ws.dmx / name) for name in ticket.foreign()}
+    wanted = [path for path in snapshot.changed if path not in foreign] if stage_all else _staged(ws)
+    secrets = _new_secrets(ws, wanted)
+    if stage_all:
+        ws.git.stage(path for path in wanted if path not in secrets)
+    if held := [path for path in _staged(ws) if path in secrets] if secrets else []:
+        ws.git.run("reset", "--quiet", "--", *held, env={"GIT_LITERAL_PATHSPECS": "1"})
+    paths = _staged(ws)
+    try:
+        if paths or (ws.git_dir / "MERGE_HEAD").exists():
+            ws.git.commit(message)
+    finally:
+        ws.refresh()
+    return Committed(paths, (snapshot.left_out if stage_all else {}) | secrets)
+
+
+def commit_records(ticket: Ticket, job: Job, message: str, *, with_memory: bool = False) -> None:
+    """Commit the job's own files and nothing else. Whatever the user has staged stays staged."""
+    ws = ticket.ws
+    if not ws.on_work_branch or job.pending or ws.git.ask("check-ignore", str(ws.dmx / "config.md")):
+        return
+    if job.filed:
+        ticket.file_away()
+    live = {run.file_name for run in job.runs if run.live and not run.pr}
+    own = [path for path in ticket.folder.rglob("*") if path.is_file() and path.name not in live]
+    own += [ticket.folder / SPEC, ticket.folder / TASKS]
+    names = {SPEC, TASKS, NOTES, *(memory.BANK if with_memory else ())} - ticket.foreign().keys()
+    paths = {ws.in_repo(path) for path in own + [ws.dmx / name for name in names]}
+    paths -= _new_secrets(ws, sorted(paths)).keys()
+    try:
+        ws.git.stage(paths)
+        if changed := [path for path in _staged(ws) if path in paths]:
+            ws.git.commit(message, "--no-verify", only=changed)
+    finally:
+        ws.refresh()
+
+
+def push(ws: Workspace) -> None:
+    """Send the branch to origin. Never forced."""
+    ws.git.run("push", "--quiet", "--set-upstream", "origin", f"HEAD:refs/heads/{ws.branch}")
+
+
+def _staged(ws: Workspace) -> list[str]:
+    return list(filter(None, ws.git.run("diff", "--cached", "--name-only", "--no-renames", "-z").split("\0")))
+
+
+def _new_secrets(ws: Workspace, paths: list[str]) -> dict[str, str]:
+    """The files that would bring a secret into the repo. One that HEAD already holds is the team's choice."""
+    found = {}
+    for path in paths:
+        if masking.is_secret_file(path) and (ws.top / path).is_file():
+            found[path] = "may hold secrets"
+        elif kind := tree.secret_at(ws.top / path):
+            found[path] = f"holds {kind}"
+    for path, old in zip(list(found), ws.git.blobs([f"HEAD:{path}" for path in found]), strict=True):
+        if old is not None and (masking.secret_in(old) or not tree.secret_at(ws.top / path)):
+            del found[path]
+    return found

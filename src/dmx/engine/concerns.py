@@ -1,0 +1,153 @@
+"""Changes to the checks, and other things that a person must see named before work goes on."""
+
+from dataclasses import dataclass
+
+from dmx.engine import rules
+from dmx.engine.state import BY_HAND, Baseline, Job, Rules, Run
+from dmx.errors import DmxError
+from dmx.evidence import guards, review, suite, tree
+from dmx.hosts.git import GitError
+from dmx.project import spec, tasks
+from dmx.project.tickets import SPEC, TASKS, Ticket
+
+
+@dataclass
+class Concerns:
+    urgent: list[str]
+    """These stop even a loop with no gate."""
+    standing: list[str]
+    """These are named at any gate, and stop the PR until one has accepted them."""
+    rules: Rules
+
+
+def of_run(ticket: Ticket, job: Job, run: Run) -> Concerns:
+    ws, accepted = ticket.ws, job.accepted
+    now = rules.current(ws, job.rules, [each.loop_name for each in job.runs if each.live])
+    urgent = (
+        rules.changes(job.rules, now) + _tests(ticket, job.baseline) + _ticket_files(ticket, job.baseline)
+    )
+    loop = job.loop(run.loop_name)
+    if run.pass_done and loop.repeat_until:
+        urgent += _idle_ticks(ticket, job.baseline)
+    if run.pass_done and any(validator.tool == "spec_adherence" for validator in loop.validators):
+        urgent += _criteria(ticket)
+    stages = job.rules.stages
+    earlier = stages[: stages.index(run.loop_name)] if run.loop_name in stages else []
+    standing = _from_base(ticket, now) + _stages(job, earlier)
+    urgent = _new(urgent, accepted)
+    return Concerns(urgent, _new(standing, accepted | set(urgent)), now)
+
+
+def of_branch(ticket: Ticket, job: Job) -> list[str]:
+    """Every difference from the base branch's checks, whenever it was made."""
+    ws, fork_point = ticket.ws, ticket.fork_point
+    tests = guards.weakened(ws.git, fork_point, tree.snapshot(ws).tree) if fork_point else []
+    return _from_base(ticket, job.rules) + tests
+
+
+def of_pr(ticket: Ticket, job: Job, change: str) -> list[str]:
+    """What no person has accepted yet, of all that the PR would carry."""
+    found = of_branch(ticket, job)
+    own = run.loop_name if (run := job.live) and rules.PR_SKILL in run.skills else None
+    if job.rules.loops:
+        now = rules.current(ticket.ws, job.rules, [own] if own else [])
+        found += (
+            rules.changes(job.rules, now) + _tests(ticket, job.baseline) + _ticket_files(ticket, job.baseline)
+        )
+        names = dict.fromkeys([*job.rules.stages, *(run.loop_name for run in job.runs)])
+        opens_pr = {name for name, loop in job.rules.loops.items() if rules.PR_SKILL in loop["skills"]}
+        found += _stages(job, [name for name in names if name not in opens_pr])
+    seen = [event for event in job.events("approved", "checked") if event.get("outcome") != "failure"]
+    if job.rules.stages and seen and seen[-1].get("change") != change:
+        found.append(f"Code changed after it was last approved or checked ({change[:7]})")
+    return _new(found + _criteria(ticket), job.accepted)
+
+
+def accept(ticket: Ticket, job: Job, now: Rules | None = None) -> None:
+    """Measure later changes from the content as it stands."""
+    ws, baseline = ticket.ws, job.baseline
+    job.rules = now or job.rules
+    baseline.tree, baseline.head, baseline.fork_point = tree.snapshot(ws).tree, ws.head, ticket.fork_point
+    if baseline.tasks is not None:
+        baseline.tasks = _required(ticket.plan)
+    if baseline.criteria is not None:
+        baseline.criteria = [criterion.text for criterion in ticket.spec.criteria]
+
+
+def begin_pass(ticket: Ticket, job: Job) -> None:
+    """A plan or spec that exists when a pass begins is the one to hold the work to."""
+    baseline = job.baseline
+    if baseline.tasks is None and ticket.path(TASKS).exists():
+        baseline.tasks = _required(ticket.plan)
+    if baseline.criteria is None and ticket.path(SPEC).exists():
+        baseline.criteria = [criterion.text for criterion in ticket.spec.criteria]
+    snapshot = tree.snapshot(ticket.ws)
+    baseline.pass_code = None if snapshot.uncommitted else snapshot.code
+    baseline.pass_ticked = [task.text for task in ticket.plan.tasks if task.done]
+
+
+def stage_state(job: Job, name: str) -> str:
+    last = next((run for run in reversed(job.runs) if run.loop_name == name), None)
+    if last is None:
+        return "did not run"
+    return "passed" if last.passed else "is under way" if last.live else "was begun and not passed"
+
+
+def newly_ticked(ticket: Ticket, baseline: Baseline) -> list[str]:
+    before = set(baseline.pass_ticked)
+    return [task.text for task in ticket.plan.tasks if task.done and task.text not in before]
+
+
+def _new(found: list[str], accepted: set[str]) -> list[str]:
+    return [concern for concern in dict.fromkeys(found) if concern not in accepted]
+
+
+def _required(plan: tasks.Plan) -> list[str]:
+    return [task.text for task in plan.tasks if not task.optional]
+
+
+def _stages(job: Job, names: list[str]) -> list[str]:
+    states = {name: stage_state(job, name) for name in names if name != BY_HAND}
+    return [f"Stage {name} {state}" for name, state in states.items() if state != "passed"]
+
+
+def _from_base(ticket: Ticket, held: Rules) -> list[str]:
+    ws, fork_point = ticket.ws, ticket.fork_point
+    if not fork_point or not ws.on_work_branch:
+        return []
+    return rules.differences(ws, fork_point, tree.snapshot(ws).tree, held.validators)
+
+
+def _tests(ticket: Ticket, baseline: Baseline) -> list[str]:
+    git, now, fork_point = ticket.ws.git, tree.snapshot(ticket.ws).tree, ticket.fork_point
+    try:
+        found = guards.weakened(git, old, now) if (old := baseline.tree or fork_point) else []
+        if found and fork_point and baseline.fork_point not in (None, fork_point):
+            from_base = guards.weakened(git, baseline.fork_point or "", fork_point)
+            return _new(found, set(from_base))
+    except GitError:
+        # git has pruned the tree of an approval that is weeks old.
+        return guards.weakened(git, fork_point, now) if fork_point else []
+    return found
+
+
+def _ticket_files(ticket: Ticket, baseline: Baseline) -> list[str]:
+    found = [f"Approved task dropped: {text}" for text in tasks.dropped(baseline.tasks or [], ticket.plan)]
+    criteria = [criterion.text for criterion in ticket.spec.criteria] if baseline.criteria else []
+    rewritten = spec.rewritten_criteria(baseline.criteria or [], criteria)
+    return found + [f"Approved criterion rewritten or removed: {text}" for text in rewritten]
+
+
+def _idle_ticks(ticket: Ticket, baseline: Baseline) -> list[str]:
+    if baseline.pass_code != tree.snapshot(ticket.ws).code:
+        return []
+    return [f"Ticked with no change to the code: {text}" for text in newly_ticked(ticket, baseline)]
+
+
+def _criteria(ticket: Ticket) -> list[str]:
+    try:
+        report = review.load(ticket)
+    except DmxError:
+        return []
+    ran = suite.cached(ticket.ws, since=0)
+    return review.doubts(review.prove(ticket, report, ran.tests if ran else None))

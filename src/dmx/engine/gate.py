@@ -1,0 +1,166 @@
+"""What there is to judge where a job waits."""
+
+from dataclasses import dataclass, field, replace
+
+from dmx.engine import concerns, runner, verdict
+from dmx.engine.definition import Loop
+from dmx.engine.state import Job, Run
+from dmx.engine.verdict import Check
+from dmx.evidence import tree
+from dmx.project import tickets
+from dmx.project.tickets import Ticket
+from dmx.project.workspace import Workspace, digest
+
+_COMMITTING_LOOPS = ("dev", "validate", "release", "quick")
+_SHOWN = 20
+
+
+@dataclass
+class Approval:
+    """A person's yes, to the gate that had this token."""
+
+    channel: str
+    token: str
+    by: str = ""
+    waive: dict[str, str] = field(default_factory=dict)
+    """Checks to waive, each with its reason."""
+
+
+@dataclass
+class Gate:
+    title: str
+    then: str
+    content: str
+    token: str = ""
+    """Names this gate with this content. Any change to either gives another."""
+    needs_person: bool = True
+    files: list[str] = field(default_factory=list)
+    commits: list[str] = field(default_factory=list)
+    ticked: list[str] = field(default_factory=list)
+    previews: list[Check] = field(default_factory=list)
+    failed: list[Check] = field(default_factory=list)
+    urgent: list[str] = field(default_factory=list)
+    standing: list[str] = field(default_factory=list)
+    uncommitted: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def concerns(self) -> list[str]:
+        return self.urgent + self.standing
+
+    def text(self) -> str:
+        lines = [self.title]
+        lines += [f"FAILED {check.line()}\n{check.output}".rstrip() for check in self.failed]
+        if faults := [check for check in self.previews if check.state in ("failed", "warned")]:
+            lines += [f"Would {'fail' if c.state == 'failed' else 'warn'} now, {c.line()}" for c in faults]
+        elif self.previews:
+            lines.append(f"{len(self.previews)} checks would pass now.")
+        listed = (
+            ("Commits", self.commits),
+            ("Changed", self.files),
+            ("Ticked", [text[:60] for text in self.ticked]),
+            ("Not committed yet; approving commits", self.uncommitted),
+            ("Left out", [f"{path} ({why})" for path, why in self.left_out.items()]),
+        )
+        lines += [f"{label}: {'; '.join(_cut(items, _SHOWN))}" for label, items in listed if items]
+        if self.concerns:
+            lines.append("NEEDS A PERSON'S EYE (approving accepts these):")
+            lines += [f"- {concern}" for concern in _cut(self.concerns, 5 * _SHOWN)]
+        return "\n".join([*lines, f"Then: {self.then}"])
+
+
+def content(ticket: Ticket) -> str:
+    return digest(tree.snapshot(ticket.ws).code, ticket.content())
+
+
+def commits_on_approval(ws: Workspace, run: Run) -> bool:
+    committing = "commit" in run.skills or run.loop_name in _COMMITTING_LOOPS
+    return committing and run.pass_done and ws.on_work_branch
+
+
+def build(ticket: Ticket, job: Job) -> Gate | None:
+    run, request = job.live, job.request
+    if request and not request.granted:
+        failed = [Check(**check) for check in request.failed]
+        gate = Gate(request.question, f"{request.operation} goes ahead", content(ticket), failed=failed)
+        gate.urgent = request.concerns
+    elif run and run.status == "paused":
+        gate = _of_run(ticket, job, run)
+    else:
+        return None
+    gate.token = token(ticket, job, gate)
+    return gate
+
+
+def token(ticket: Ticket, job: Job, gate: Gate) -> str:
+    place = (job.id, [(run.task_id, len(run.events)) for run in job.runs], job.request)
+    return digest(repr((place, job.shown, gate.concerns)), gate.content, tree.snapshot(ticket.ws).tree)
+
+
+def _of_run(ticket: Ticket, job: Job, run: Run) -> Gate:
+    ws, loop, snapshot = ticket.ws, job.loop(run.loop_name), tree.snapshot(ticket.ws)
+    found = concerns.of_run(ticket, job, run)
+    after = f" after {run.skills_completed[-1]}" if run.skills_completed else ""
+    gate = Gate(f"Loop {run.loop_name} waits at its gate{after}.", _then(run, loop), content(ticket))
+    gate.urgent, gate.standing, gate.left_out = found.urgent, found.standing, snapshot.left_out
+    gate.uncommitted = snapshot.uncommitted if commits_on_approval(ws, run) else []
+    gate.files, gate.commits = _work_since(ticket, job)
+    if loop.repeat_until and run.current_skill_index == 1:
+        gate.ticked = concerns.newly_ticked(ticket, job.baseline)
+    waivers = job.events("waived")
+    if run.pause != "gate":
+        gate.title = run.finish_message or gate.title
+        judged = verdict.judge(loop, run.validator_results, waivers, snapshot.code, ticket.plan.complete)
+        gate.failed = judged.having("failed")
+        gate.needs_person = run.pause == "rework" or loop.human_gate or bool(gate.urgent or gate.uncommitted)
+    elif run.pass_done and not gate.urgent:
+        gate.previews = _previews(ticket, job, run, loop)
+    return gate
+
+
+def _previews(ticket: Ticket, job: Job, run: Run, loop: Loop) -> list[Check]:
+    """The checks that cost nothing to run now."""
+    ws, asked = ticket.ws, runner.request(ticket, job, run, loop)
+    quick = [
+        each
+        for each in loop.validators
+        if each.tool != "check_pr_ready" and runner.is_quick(ws, each.tool, asked)
+    ]
+    results = [runner.run_one(ticket, each, asked) for each in quick]
+    cheap = replace(loop, validators=tuple(quick))
+    return verdict.judge(cheap, results, job.events("waived"), tree.snapshot(ws).code).checks
+
+
+def _then(run: Run, loop: Loop) -> str:
+    if run.pause == "rework" and run.rework:
+        return f"loop {run.rework['loop']} works through the new phase “{run.rework['phase']}”."
+    if not run.pass_done:
+        return f"skill {run.skills[run.current_skill_index]}."
+    steps = [validator.tool for validator in loop.validators]
+    ending = f"loop {following}" if (following := loop.chains.get("success")) else "the end"
+    return ", ".join([*steps, f"the next pass or {ending}" if loop.repeat_until else ending]) + "."
+
+
+def _work_since(ticket: Ticket, job: Job) -> tuple[list[str], list[str]]:
+    """The files and commits that came since the last approval."""
+    ws, baseline = ticket.ws, job.baseline
+    old, head = baseline.tree or ticket.fork_point, baseline.head or ticket.fork_point
+    records = [f":(exclude,literal){ws.prefix}.dmx/{name}" for name in ("jobs", tickets.NOTES)]
+    args = ("-r", "-z", "--numstat", "--no-renames", old or "", tree.snapshot(ws).tree, "--", *records)
+    rows = [row.split("\t", 2) for row in (ws.git.ask("diff-tree", *args) or "").split("\0") if row]
+    changed = [
+        path.removeprefix(ws.prefix)
+        + (f" +{added}" if added not in "-0" else "")
+        + (f" -{gone}" if gone not in "-0" else "")
+        for added, gone, path in rows
+    ]
+    if not head or head == ws.head:
+        return changed, []
+    own = ("--invert-grep", "--fixed-strings", "--grep=chore(dmx):")
+    log = ws.git.ask("log", "--first-parent", "--reverse", "--format=%h %s", *own, f"{head}..HEAD", "--")
+    return changed, (log or "").splitlines()
+
+
+def _cut(items: list[str], limit: int) -> list[str]:
+    more = len(items) - limit
+    return items[:limit] + [f"and {more} more (`dmx status --json` lists all)"] * (more > 0)

@@ -1,0 +1,199 @@
+"""The transitions of a job. They touch no file or process: what must follow is noted on the job as owed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dmx.engine.definition import Loop
+from dmx.engine.state import Job, Json, Run, now
+from dmx.engine.verdict import Verdict
+
+
+@dataclass
+class Finding:
+    """The end of a pass: what the checks said, and about which code."""
+
+    verdict: Verdict
+    results: list[Json]
+    more_to_do: bool
+    """Whether `repeat_until` asks for another pass."""
+    content: Json
+    refusal: Callable[[Loop], str | None]
+    """Why a loop cannot start here, if it cannot."""
+
+
+def start(job: Job, name: str, description: str = "", by: str = "") -> Run:
+    run = Run(name, job.id, skills=list(job.loop(name).skills), description=description)
+    run.log("started", by=by)
+    job.runs.append(run)
+    _moved(job)
+    return run
+
+
+def advance(job: Job, run: Run, output: str, *, gate: bool) -> None:
+    """The current skill is done."""
+    skill = run.skills[run.current_skill_index]
+    run.skill_outputs[skill] = output
+    run.skills_completed.append(skill)
+    run.current_skill_index += 1
+    run.feedback = None
+    if gate:
+        wait(job, run, "gate")
+    else:
+        run.log("advanced", skill=skill)
+        go_on(job, run)
+
+
+def wait(job: Job, run: Run, why: str) -> None:
+    run.status, run.pause = "paused", why
+    run.log("paused", why=why, skill=_last_skill(run))
+    _moved(job)
+
+
+def go_on(job: Job, run: Run) -> None:
+    """Leave a gate or a finished skill, for the next skill or the checks."""
+    run.status, run.pause = "validating" if run.pass_done else "running", None
+    run.validation_started_at = now() if run.pass_done else None
+    _moved(job)
+
+
+def approve(job: Job, run: Run, **facts: Any) -> None:
+    run.log("approved", skill=_last_skill(run), why=run.pause, **facts)
+    if run.pause == "rework" and run.rework and run.rework["stage"] == "awaiting_approval":
+        _begin_rework(job, run)
+    else:
+        go_on(job, run)
+
+
+def reject(job: Job, run: Run, reason: str, **facts: Any) -> None:
+    """Send the last skill back, with the reason."""
+    run.log("rejected", skill=_last_skill(run), reason=reason, **facts)
+    if run.skill is None:
+        run.current_skill_index = max(0, min(run.current_skill_index, len(run.skills)) - 1)
+        del run.skills_completed[run.current_skill_index :]
+    run.feedback = reason
+    go_on(job, run)
+
+
+def cancel(job: Job) -> None:
+    while run := job.live:
+        run.log("cancelled")
+        _end(job, run, "failure", "was cancelled")
+    _moved(job)
+
+
+def finish_pass(job: Job, run: Run, found: Finding) -> None:
+    """Apply the checks' outcome: pause, rework, repeat, or end and chain."""
+    loop, outcome = job.loop(run.loop_name), found.verdict.outcome
+    failed = [check.name for check in found.verdict.having("failed")]
+    run.validator_results, run.outcome = found.results, outcome
+    run.log("checked", outcome=outcome, failed=failed, **found.content)
+    _moved(job)
+    if failed:
+        if _offer_rework(job, run, loop, found.verdict):
+            return
+        if loop.failure_handling == "pause":
+            _note(job, run, f"paused: {', '.join(failed)} failed")
+            wait(job, run, "checks")
+            return
+    elif found.more_to_do:
+        _note(job, run, f"finished pass {run.iteration_count + 1}")
+        _restart(job, run, "iterating")
+        return
+    words = {"success": "passed", "warning": "passed with warnings", "failure": "failed"}
+    _end(job, run, outcome, words[outcome])
+    if parent := job.live:
+        end_rework(job, parent, run.passed)
+    else:
+        _chain(job, run, loop, found.refusal)
+
+
+def drop_rework(run: Run) -> None:
+    """A person settled the failure another way, so the round that was on offer is not spent."""
+    if run.rework and run.rework["stage"] == "awaiting_approval":
+        run.rework["history"].pop()
+        run.rework |= {"round": run.rework["round"] - 1, "stage": "stopped"}
+
+
+def end_rework(job: Job, parent: Run, fixed: bool) -> None:
+    parent.rework = (parent.rework or {}) | {"stage": "rechecking" if fixed else "stopped"}
+    if fixed:
+        _restart(job, parent, "running")
+    else:
+        wait(job, parent, "checks")
+
+
+def _chain(job: Job, run: Run, loop: Loop, refusal: Callable[[Loop], str | None]) -> None:
+    following = loop.chains.get(run.outcome or "")
+    if following and not (why := refusal(job.loop(following))):
+        start(job, following, by=run.loop_name)
+        return
+    if following:
+        run.finish_message = f"{run.finish_message} Loop {following} could not start: {why}"
+    elif run.outcome == "warning" and loop.chains.get("success"):
+        run.finish_message = (
+            f"{run.finish_message} The chain stops here, since its on_warning names no loop; on success it "
+            f"goes on to {loop.chains['success']}."
+        )
+
+
+def _offer_rework(job: Job, run: Run, loop: Loop, verdict: Verdict) -> bool:
+    failed = verdict.having("failed")
+    if not loop.rework or run.rework_parent or not all(check.reworkable for check in failed):
+        return False
+    state: Json = {"round": 0, "history": []} | (run.rework or {}) | vars(loop.rework)
+    if state["round"] >= loop.rework.max_rounds:
+        run.rework = state | {"stage": "exhausted"}
+        _note(job, run, f"paused: still failing after {state['round']} rounds of rework")
+        wait(job, run, "checks")
+        return True
+    number = state["round"] + 1
+    entry = {"round": number, "phase": f"Rework — {run.loop_name}, round {number}", "rework_task_id": None}
+    state["history"].append(entry | {"checks": [check.name for check in failed]})
+    run.rework = state | entry | {"stage": "awaiting_approval"}
+    _note(job, run, f"failed; rework round {number} of {loop.rework.max_rounds}")
+    if loop.rework.approve:
+        wait(job, run, "rework")
+    else:
+        _begin_rework(job, run)
+    return True
+
+
+def _begin_rework(job: Job, parent: Run) -> None:
+    state = parent.rework or {}
+    parent.status, parent.pause = "reworking", None
+    child = start(job, state["loop"], by=parent.loop_name)
+    child.rework_parent = {"loop_name": parent.loop_name, "task_id": parent.task_id}
+    child.rework_parent |= {key: state[key] for key in ("round", "max_rounds")}
+    state["history"][-1]["rework_task_id"] = state["rework_task_id"] = child.task_id
+    state["stage"] = "reworking"
+
+
+def _restart(job: Job, run: Run, status: str) -> None:
+    run.status, run.skills = status, list(job.loop(run.loop_name).skills)
+    run.current_skill_index, run.skills_completed, run.validation_started_at = 0, [], None
+    run.iteration_count += 1
+
+
+def _end(job: Job, run: Run, outcome: str, words: str) -> None:
+    run.status, run.outcome, run.pause = "failed" if outcome == "failure" else "complete", outcome, None
+    if run.rework:
+        run.rework["stage"] = "resolved" if run.passed else "stopped"
+    _note(job, run, words)
+    job.owed_commit = f"chore(dmx): record the {run.loop_name} loop"
+    job.owed_push = bool(run.pr) and run.passed
+
+
+def _note(job: Job, run: Run, words: str) -> None:
+    run.finish_message = f"Loop {run.loop_name} {words}."
+    job.owed_notes.append(
+        f"{run.updated_at[:16].replace('T', ' ')} UTC, {job.id}: loop {run.loop_name} {words}"
+    )
+
+
+def _last_skill(run: Run) -> str | None:
+    return run.skills_completed[-1] if run.skills_completed else None
+
+
+def _moved(job: Job) -> None:
+    job.request, job.shown, job.gate_content, job.checking, job.last_advance = None, [], None, None, None

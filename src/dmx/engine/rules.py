@@ -1,0 +1,162 @@
+"""The loops, validators and settings that judge a job, and the ways in which they can change."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from dmx.engine.definition import Loop
+from dmx.engine.state import Json, Rules
+from dmx.project import settings
+from dmx.project.lookup import BUNDLED_TIER
+from dmx.project.workspace import Workspace, digest
+
+FIRST_STAGE = "spec"
+PR_SKILL = "create-pr"
+_JUDGING_SETTINGS = ("workflow", "test_command", "test_report", "setup_command", "require_stages")
+_BRANCH_SETTINGS = ("branch_base", "production_branch")
+
+
+def current(ws: Workspace, held: Rules, live: Iterable[str]) -> Rules:
+    """The rules on disk now, for the chains from the live loops."""
+    lookup, live = ws.lookup, list(live)
+    paths = [found.path for name in lookup.names("loop") for found in lookup.loops(name)]
+    loop_files = digest(*(path.read_bytes() for path in paths))
+    loops = dict(held.loops)
+    for name in live:
+        if loop_files != held.loop_files or name not in loops:
+            from dmx.engine import loopfiles
+
+            loops |= {each.name: each.to_json() for each in loopfiles.load_chain(lookup, name).values()}
+    # Loops that the live ones cannot reach were not read again, so the hash cannot vouch for them.
+    if loops.keys() - _reachable(loops, live) and loop_files != held.loop_files:
+        loop_files = held.loop_files
+    tools = sorted({validator["tool"] for loop in loops.values() for validator in loop["validators"]})
+    validators = {tool: _validator_mark(ws, tool) for tool in tools}
+    return replace(
+        held, loops=loops, loop_files=loop_files, validators=validators, settings=vars(ws.settings)
+    )
+
+
+def extended(ws: Workspace, held: Rules, name: str) -> Rules:
+    """The rules for starting a loop. Those already held are kept, so that a restart hides no change."""
+    from dmx.engine import loopfiles
+
+    chain = loopfiles.load_chain(ws.lookup, name)
+    now = current(ws, Rules({each.name: each.to_json() for each in chain.values()}), [name])
+    loops = now.loops | held.loops
+    same = all(loops[name] == loop for name, loop in now.loops.items()) and held.loop_files in (
+        "",
+        now.loop_files,
+    )
+    stages = held.stages
+    if not stages and any(PR_SKILL in loop.skills for loop in chain.values()):
+        stages = sdlc_stages(ws)
+        stages = stages if name in stages else _line(chain, name)
+    validators = now.validators | held.validators
+    return Rules(
+        loops, now.loop_files if same else "changed", validators, held.settings or now.settings, stages
+    )
+
+
+def sdlc_stages(ws: Workspace) -> list[str]:
+    from dmx.engine import loopfiles
+
+    return _line(loopfiles.load_chain(ws.lookup, FIRST_STAGE), FIRST_STAGE)
+
+
+def changes(held: Rules, now: Rules) -> list[str]:
+    """Exactly what differs from the rules that the job holds."""
+    found = [
+        f"Loop {name} changed: {key} {_spell(old)} → {_spell(new)}"
+        for name in held.loops
+        for key, old, new in _differences(_flat(held.loops[name]), _flat(now.loops.get(name, {})))
+    ]
+    found += [
+        f"Validator {tool} changed: {mark} → {now.validators[tool]}"
+        for tool, mark in held.validators.items()
+        if now.validators.get(tool, mark) != mark
+    ]
+    return found + _settings_changes(held.settings, now.settings, held.settings)
+
+
+def differences(ws: Workspace, old: str, new: str, tools: Iterable[str]) -> list[str]:
+    """How the rules in one tree differ from those in another, such as the base branch's."""
+    dmx, validators = f"{ws.prefix}.dmx/", f"{ws.prefix}validators/"
+    watched = [dmx + name for name in ("loops", "vendor", "shared-sources.yaml", "shared-sources.lock")]
+    changed = ws.git.changes(old, new, dmx + "config.md", validators, *watched)
+    names = {*tools, *BUNDLED_TIER.listing("validator")}
+    # A project may have a package named validators that has nothing to do with dmx.
+    in_use = any(f"{validators}{name}.py" == change.path for name in names for change in changed) or any(
+        (ws.root / "validators" / f"{name}.py").exists() for name in names
+    )
+    found = []
+    for change in changed:
+        path = change.path.removeprefix(ws.prefix)
+        if path == ".dmx/config.md":
+            before, after = (vars(settings_in(ws, tree)) for tree in (old, new))
+            keys = [*_JUDGING_SETTINGS, *(key for key in _BRANCH_SETTINGS if before[key])]
+            found += _settings_changes(before, after, keys)
+        elif (
+            in_use if path.startswith("validators/") else not path.startswith(".dmx/vendor/") or _judges(path)
+        ):
+            verb = "added" if not change.old else "removed" if not change.new else "changed"
+            found.append(f"This branch {verb} {path}" + (f" ({change.new[:7]})" if change.new else ""))
+    return found
+
+
+def settings_in(ws: Workspace, tree: str) -> settings.Settings:
+    path = f"{ws.prefix}.dmx/config.md"
+    blob = ws.git.blobs([f"{tree}:{path}"])[0] or b""
+    return settings.parse(blob.decode("utf-8-sig", "replace").replace("\r\n", "\n"), f"{path} at {tree[:8]}")
+
+
+def _judges(path: str) -> bool:
+    return "/loops/" in path or "/validators/" in path
+
+
+def _line(loops: dict[str, Loop], first: str) -> list[str]:
+    line = [first]
+    while (following := loops[line[-1]].chains.get("success")) and following not in line:
+        line.append(following)
+    return line
+
+
+def _reachable(loops: dict[str, Json], names: list[str]) -> set[str]:
+    seen: set[str] = set()
+    while names:
+        if (name := names.pop()) not in seen:
+            seen.add(name)
+            names += Loop.from_json(loops[name]).next_loops
+    return seen
+
+
+def _validator_mark(ws: Workspace, tool: str) -> str:
+    found = ws.lookup.validator(tool)
+    if found is None or found.bundled:
+        return "bundled" if found else "missing"
+    # A validator can import the modules beside it.
+    beside = sorted(found.path.parent.rglob("*.py"))
+    return f"{found.tier} {digest(*(path.read_bytes() for path in beside if path.is_file()))[:7]}"
+
+
+def _settings_changes(old: Json, new: Json, keys: Iterable[str]) -> list[str]:
+    differing = _differences(*({key: each.get(key) for key in keys} for each in (old, new)))
+    return [f"Setting {key} changed: {_spell(before)} → {_spell(after)}" for key, before, after in differing]
+
+
+def _flat(loop: Json) -> Json:
+    flat = {key: value for key, value in loop.items() if key not in ("validators", "chains")}
+    flat |= {f"on_{outcome}": name for outcome, name in loop.get("chains", {}).items()}
+    for each in loop.get("validators", []):
+        flat[f"{each['tool']} timeout_seconds"] = each["timeout_seconds"]
+        for name, required in (each["checks"] or {"pass": True}).items():
+            flat[f"{each['tool']} check {name}"] = "required" if required else "optional"
+    return flat
+
+
+def _differences(old: Json, new: Json) -> Iterator[tuple[str, Any, Any]]:
+    return ((key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key))
+
+
+def _spell(value: Any) -> str:
+    return "none" if value is None else f"`{str(value).lower() if isinstance(value, bool) else value}`"

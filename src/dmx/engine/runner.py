@@ -1,0 +1,179 @@
+"""Runs a loop's validators: quick bundled ones in this process, all others in a detached worker."""
+
+import importlib
+import json
+import sys
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+from dmx.engine.definition import Loop, Validator
+from dmx.engine.state import Job, Json, Run, now
+from dmx.engine.verdict import MAX_FINDINGS
+from dmx.errors import DmxError
+from dmx.evidence import litter, masking, suite, tree
+from dmx.hosts import files, processes
+from dmx.project import tickets
+from dmx.project.tickets import Ticket
+from dmx.project.workspace import Workspace
+
+MAX_OUTPUT_BYTES = 5_000_000
+MAX_STORED_TEXT = 2_500
+MAX_WORKERS = 3
+NEEDS_SUITE = ("run_tests", "spec_adherence")
+
+
+def request(ticket: Ticket, job: Job, run: Run, loop: Loop) -> Json:
+    """What each validator reads on standard input, less its own time limit."""
+    ws = ticket.ws
+    return {
+        "skill_outputs": run.skill_outputs,
+        "goal_state": loop.goal_state,
+        "loop_context": {
+            "job_id": job.id,
+            "task_id": run.task_id,
+            "loop_name": run.loop_name,
+            "branch": ws.branch,
+            "ticket_ref": None if job.id == tickets.DETACHED else job.id,
+            "workspace_root": str(ws.root),
+            "job_dir": str(ticket.folder),
+            "spec_path": str(ticket.path(tickets.SPEC)),
+            "tasks_path": str(ticket.path(tickets.TASKS)),
+            "active_context_path": str(ws.dmx / tickets.NOTES),
+            "started_at": datetime.fromisoformat(run.validation_started_at or now()).timestamp(),
+            "reviewed_code": job.reviewed_code,
+            "pr": job.pr,
+        },
+    }
+
+
+def is_bundled(ws: Workspace, tool: str) -> bool:
+    found = ws.lookup.validator(tool)
+    return bool(found and found.bundled)
+
+
+def is_quick(ws: Workspace, tool: str, asked: Json) -> bool:
+    since = asked["loop_context"]["started_at"]
+    return is_bundled(ws, tool) and (tool not in NEEDS_SUITE or suite.cached(ws, since) is not None)
+
+
+def run_one(ticket: Ticket, validator: Validator, asked: Json, script: Path | None = None) -> Json:
+    """A validator's output, fit to be committed. Any fault of its own is a failure."""
+    ws, tool = ticket.ws, validator.tool
+    context = asked["loop_context"] | {"timeout_seconds": validator.timeout_seconds}
+    try:
+        if script is None and is_bundled(ws, tool):
+            output = importlib.import_module(f"dmx.validators.{tool}").check(ticket, context)
+        elif script := script or (found.path if (found := ws.lookup.validator(tool)) else None):
+            output = _run_script(ws, script, asked | {"loop_context": context}, validator.timeout_seconds)
+        else:
+            raise DmxError(f"validators/{tool}.py is missing.")
+    except DmxError as error:
+        output = _error(str(error))
+    stored: Json = _stored(output, ws)
+    return stored | {"tool": tool}
+
+
+def poll(ticket: Ticket, loop: Loop, asked: Json, checking: Json) -> Json | None:
+    """The results and the code that they ended on, or None while a worker has them. Updates `checking`."""
+    ws = ticket.ws
+    if "worker" not in checking and all(is_quick(ws, each.tool, asked) for each in loop.validators):
+        return _run_all(ticket, loop, asked)
+    running = is_working(checking)
+    stored = files.read_text(ws.local / "checked.json", 10 * MAX_OUTPUT_BYTES)
+    if stored and (done := dict(json.loads(stored)))["id"] == checking["id"]:
+        return done
+    if running:
+        return None
+    if checking.get("workers", 0) >= MAX_WORKERS:
+        fault = _error(f"its process died {MAX_WORKERS} times. See {ws.local / 'worker.log'}.")
+        return {
+            "results": [fault | {"tool": each.tool} for each in loop.validators],
+            "code": checking["code"],
+        }
+    order = {"id": checking["id"], "loop": loop.to_json(), "request": asked}
+    with (ws.local / "worker.log").open("wb") as log:
+        child = processes.start(
+            processes.python(__name__), cwd=ws.root, stdin=json.dumps(order).encode(), stdout=log
+        )
+    checking |= {"worker": processes.name(child.pid), "workers": checking.get("workers", 0) + 1}
+    return None
+
+
+def is_working(checking: Json) -> bool:
+    return "worker" in checking and processes.find(checking["worker"]) is not None
+
+
+def stop(checking: Json | None) -> None:
+    if checking and "worker" in checking and (pid := processes.find(checking["worker"])):
+        processes.stop_tree(pid)
+
+
+def _run_all(ticket: Ticket, loop: Loop, asked: Json) -> Json:
+    results = [run_one(ticket, validator, asked) for validator in loop.validators]
+    return {"results": results, "code": tree.snapshot(ticket.ws).code}
+
+
+def _run_script(ws: Workspace, script: Path, asked: Json, limit: int) -> Json:
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err, litter.watching(ws):
+        command, given = [sys.executable, "-B", str(script)], json.dumps(asked).encode()
+        code = processes.run(
+            command, cwd=ws.root, env=ws.env, timeout=limit, stdin=given, stdout=out, stderr=err
+        )
+        if code is None:
+            raise DmxError(
+                f"stopped after {limit} s. Raise its timeout_seconds in the loop file if it needs more."
+            )
+        said = processes.tail(err, 1_000).strip()
+        if code not in (0, 1):
+            raise DmxError(f"{script.name} exited with code {code}. {said}")
+        return _parse(
+            out, f"{script.name} must print one JSON object with `pass` and a list of `checks`. {said}"
+        )
+
+
+def _parse(out: IO[bytes], fault: str) -> Json:
+    out.seek(0)
+    if len(data := out.read(MAX_OUTPUT_BYTES + 1)) > MAX_OUTPUT_BYTES:
+        raise DmxError(f"it printed more than {MAX_OUTPUT_BYTES:,} bytes.")
+    try:
+        output = json.loads(data)
+    except (ValueError, RecursionError):
+        raise DmxError(fault) from None
+    checks = output.get("checks") if isinstance(output, dict) and "pass" in output else None
+    if not isinstance(checks, list) or not all(isinstance(check, dict) for check in checks):
+        raise DmxError(fault)
+    # Cutting the list to size must not lose a failure.
+    return dict(output, checks=sorted(checks, key=lambda check: check.get("pass") is True))
+
+
+def _error(message: str) -> Json:
+    return {"pass": False, "checks": [], "error": True, "message": f"Validator error: {message.strip()}"}
+
+
+def _stored(value: Any, ws: Workspace, depth: int = 0) -> Any:
+    if isinstance(value, str):
+        text = masking.mask(value, ws.env).replace(f"{ws.root}/", "")
+        half = MAX_STORED_TEXT // 2
+        return text if len(text) <= MAX_STORED_TEXT else f"{text[:half]}\n[…]\n{text[-half:]}"
+    if isinstance(value, list | dict) and depth > 5:
+        return "[…]"
+    if isinstance(value, list):
+        return [_stored(item, ws, depth + 1) for item in value[:MAX_FINDINGS]]
+    if isinstance(value, dict):
+        first = sorted(value, key=lambda key: key not in ("name", "pass", "checks", "message"))[:50]
+        return {key: _stored(value[key], ws, depth + 1) for key in first}
+    return value
+
+
+def _work(order: Json) -> None:
+    ws = Workspace()
+    ticket = Ticket(ws, order["request"]["loop_context"]["job_id"])
+    done = _run_all(ticket, Loop.from_json(order["loop"]), order["request"])
+    files.write_bytes(ws.local / "checked.json", json.dumps(done | {"id": order["id"]}).encode())
+
+
+if __name__ == "__main__":
+    processes.exit_on_sigterm()
+    _work(json.load(sys.stdin))

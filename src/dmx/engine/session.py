@@ -1,0 +1,192 @@
+"""A job under its lock: loads it, applies transitions, and carries out what they leave owed."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+
+from dmx.engine import commits, concerns, gate, machine, rules, runner, store, verdict
+from dmx.engine.definition import Loop
+from dmx.engine.state import Job, Json, Run
+from dmx.errors import DmxError
+from dmx.evidence import tree
+from dmx.project import tasks, tickets
+from dmx.project.tickets import Ticket
+from dmx.project.workspace import Workspace
+
+
+class Session:
+    def __init__(self, ws: Workspace) -> None:
+        self.ws = ws
+        self.news: list[str] = []
+        """What happened during this call, for its reply."""
+        self.use(store.load(ws, self.news))
+
+    def use(self, job: Job) -> None:
+        self.job, self.ticket = job, Ticket(self.ws, job.id)
+
+    def save(self) -> None:
+        store.save(self.ws, self.job)
+
+    def content(self) -> Json:
+        """The hashes that bind an approval or a check to the code."""
+        snapshot = tree.snapshot(self.ws)
+        return {
+            "code": snapshot.code,
+            "change": tree.change_of(self.ws, self.ticket.fork_point, snapshot.tree),
+        }
+
+    def refusal(self, loop: Loop) -> str | None:
+        """Why a loop cannot start on this branch."""
+        ws = self.ws
+        if loop.require_branch and not ws.head:
+            return f"this repo has no commits, and the loop branches from {ws.base}. Commit and push first."
+        if loop.require_branch and not ws.on_base:
+            here = ws.branch or "a detached HEAD"
+            return f"it starts from {ws.base}, and this is {here}. Switch to {ws.base} first."
+        return None
+
+    def promote(self) -> None:
+        """Give a pending run the job of the branch that it made."""
+        if self.job.pending and self.ws.on_work_branch:
+            store.rename(self.ws, self.job, tickets.job_of_branch(self.ws))
+            self.use(self.job)
+
+    def settle(self) -> None:
+        """Do all that the job's state calls for. Safe to repeat, so a kill at any point loses nothing."""
+        job = self.job
+        for run in job.runs:
+            if run.live and run.loop_name not in job.rules.loops:
+                job.rules = rules.extended(self.ws, job.rules, run.loop_name)
+                concerns.begin_pass(self.ticket, job)
+                job.baseline.pass_code = None
+                self.save()
+        self._place_files()
+        while (live := job.live) and live.status == "validating" and self._check(live):
+            pass
+        if job.owed_notes or job.owed_commit or job.owed_push:
+            self._pay()
+            self._place_files()
+        self._set_aside_for_new_branch()
+
+    def _place_files(self) -> None:
+        job, run, ws = self.job, self.job.live, self.ws
+        if run is None or job.pending or not ws.on_work_branch:
+            return
+        self.ticket.follow_rename()
+        tools = (
+            [each.tool for each in job.loop(run.loop_name).validators] if run.status == "validating" else []
+        )
+        users_own = any(not runner.is_bundled(ws, tool) for tool in tools) or bool(
+            run.skill and (found := ws.lookup.skill(run.skill)) and not found.bundled
+        )
+        if users_own or not job.filed:
+            self.ticket.bring_home()
+
+    def _check(self, run: Run) -> bool:
+        """Start or collect the validators. True once the pass is over."""
+        job, ticket, loop = self.job, self.ticket, self.job.loop(run.loop_name)
+        if job.checking is None:
+            self._send_out(run)
+            job.checking = {"id": os.urandom(8).hex(), "content": gate.content(ticket), **self.content()}
+        checking, before = job.checking, dict(job.checking)
+        done = runner.poll(ticket, loop, runner.request(ticket, job, run, loop), checking)
+        if done is None:
+            if checking != before:
+                self.save()
+            return False
+        moved = done["code"] != checking["code"] or gate.content(ticket) != checking["content"]
+        if "worker" in checking and (moved or concerns.of_run(ticket, job, run).urgent):
+            self.news.append("Files changed while the checks ran, so their results do not count.")
+            machine.wait(job, run, "gate")
+        else:
+            self._finish(run, loop, done["results"], {key: checking[key] for key in ("code", "change")})
+        self.save()
+        return True
+
+    def _finish(self, run: Run, loop: Loop, results: list[Json], content: Json) -> None:
+        job, plan = self.job, self.ticket.plan if loop.repeat_until else None
+        more_to_do = plan is not None and not plan.complete
+        judged = verdict.judge(loop, results, job.events("waived"), content["code"], not more_to_do)
+        if plan is not None and not plan.tasks:
+            where = self.ws.show(self.ticket.path(tickets.TASKS))
+            why = f"{where} is missing or has no `- [ ]` tasks, so it can never be complete. Write the plan."
+            judged.checks.append(verdict.Check("repeat_until", "failed", why, reworkable=False))
+            run.feedback = why
+        rounds = run.rework and run.rework["round"]
+        machine.finish_pass(job, run, machine.Finding(judged, results, more_to_do, content, self.refusal))
+        if run.rework and run.rework["round"] != rounds:
+            self._add_phase(run.rework["phase"], judged.having("failed"))
+        if run.status != "paused":
+            concerns.begin_pass(self.ticket, job)
+            tests = [check.message for check in judged.having("passed") if check.name.endswith("/tests_pass")]
+            self.news.append(" ".join([run.finish_message or "", *(f"Tests: {said}" for said in tests)]))
+            self.news += [f"FAILED {check.line()}" for check in judged.having("failed")]
+        self.news += [
+            f"{c.state.capitalize()}, {c.line()}" for c in judged.having("warned", "waived", "deferred")
+        ]
+
+    def _add_phase(self, title: str, failed: list[verdict.Check]) -> None:
+        items = [(f"Fix {check.line(0).splitlines()[0]}", check.findings[:10]) for check in failed]
+        text = tasks.without_phase(self.ticket.text(tickets.TASKS) or "", title)
+        self.ticket.write(self.ticket.path(tickets.TASKS), tasks.with_phase(text, title, items))
+        if self.job.live and self.job.live.rework_parent:
+            concerns.accept(self.ticket, self.job)
+
+    def _send_out(self, run: Run) -> None:
+        """Skills that follow the PR, such as update-memory, reach it. Changed code goes only by open_pr."""
+        if (
+            run.pr
+            and run.skills_completed[-1:] != [rules.PR_SKILL]
+            and run.pr.get("change") == self.content()["change"]
+        ):
+            try:
+                commits.commit_records(self.ticket, self.job, "chore(dmx): update memory", with_memory=True)
+                commits.push(self.ws)
+            except DmxError as error:
+                self.news.append(str(error))
+            self._place_files()
+
+    def _pay(self) -> None:
+        job = self.job
+        try:
+            # On a shared branch a note could never be committed, and would follow the user to every other.
+            if job.owed_notes and not (job.pending and self.ws.on_base):
+                self.ticket.add_notes(job.owed_notes, filed=job.filed)
+            job.owed_notes = []
+            if job.owed_commit:
+                commits.commit_records(self.ticket, job, job.owed_commit)
+                job.owed_commit = None
+            if job.owed_push and job.pr and job.pr.get("change") == self.content()["change"]:
+                commits.push(self.ws)
+            job.owed_push = False
+        except DmxError as error:
+            self.news.append(f"dmx could not save its records, and will try again at its next call. {error}")
+        self.save()
+
+    def _set_aside_for_new_branch(self) -> None:
+        """A loop that was chained into, and will make a branch, waits under a pending id like any other."""
+        job, run = self.job, self.job.live
+        if run and not job.pending and self.ws.on_base and job.loop(run.loop_name).require_branch:
+            store.forget_pending(self.ws)
+            job.runs.remove(run)
+            (self.ticket.folder / run.file_name).unlink(missing_ok=True)
+            run.job_id = f"_pending-{run.task_id[:8]}"
+            self.use(Job(run.job_id, [run], job.rules))
+            self.save()
+            store.save(self.ws, job)
+
+
+@contextlib.contextmanager
+def opened(ws: Workspace) -> Iterator[Session]:
+    with store.locked(ws):
+        ws.refresh()
+        session = Session(ws)
+        session.settle()
+        yield session
+
+
+def wait_for_checks(job: Job, deadline: float) -> None:
+    """Sleep until the job's validators are done, or the deadline. Call it without the lock."""
+    while job.checking and runner.is_working(job.checking) and time.monotonic() < deadline:
+        time.sleep(0.02)

@@ -1,0 +1,214 @@
+"""What dmx stores about runs."""
+
+import uuid
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any
+
+from dmx.engine.definition import Loop
+from dmx.errors import DmxError
+
+FORMAT = 1
+BY_HAND = "by-hand"
+"""The loop name of the record that holds approvals for work done with no loop."""
+LIVE = ("pending", "running", "paused", "iterating", "validating", "reworking")
+ENDED = ("complete", "failed")
+
+Json = dict[str, Any]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+@dataclass
+class Run:
+    """One run of one loop: the content of a file in the job folder."""
+
+    loop_name: str
+    job_id: str
+    task_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    format: int = FORMAT
+    status: str = "running"
+    outcome: str | None = None
+    skills: list[str] = field(default_factory=list)
+    current_skill_index: int = 0
+    skills_completed: list[str] = field(default_factory=list)
+    skill_outputs: dict[str, str] = field(default_factory=dict)
+    validator_results: list[Json] = field(default_factory=list)
+    iteration_count: int = 0
+    timestamp: str = field(default_factory=now)
+    updated_at: str = field(default_factory=now)
+    validation_started_at: str | None = None
+    finish_message: str | None = None
+    description: str = ""
+    pause: str | None = None
+    """Why a paused run waits: `gate`, `checks` (some failed) or `rework`."""
+    feedback: str | None = None
+    pr: Json | None = None
+    """Set once this run has sent the branch out. From then on its committed file is the release snapshot."""
+    rework: Json | None = None
+    rework_parent: Json | None = None
+    events: list[Json] = field(default_factory=list)
+
+    @property
+    def live(self) -> bool:
+        return self.status in LIVE
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "complete" and self.outcome in ("success", "warning")
+
+    @property
+    def skill(self) -> str | None:
+        """The skill that the agent is to work on now."""
+        working = self.status in ("pending", "running", "iterating")
+        return self.skills[self.current_skill_index] if working and not self.pass_done else None
+
+    @property
+    def pass_done(self) -> bool:
+        return self.current_skill_index >= len(self.skills)
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.loop_name}-{self.task_id}.json"
+
+    def log(self, event: str, **facts: Any) -> None:
+        self.updated_at = now()
+        self.events.append({"event": event, "at": self.updated_at, **{k: v for k, v in facts.items() if v}})
+
+    def to_file(self) -> Json:
+        if self.pr and self.live:
+            return vars(self) | {"status": "complete", "outcome": None, "validator_results": []}
+        return vars(self)
+
+    @classmethod
+    def from_file(cls, data: Any) -> "Run | None":
+        """The run in some JSON, or None if it is no run."""
+        if not isinstance(data, dict) or not {"loop_name", "task_id", "status"} <= data.keys():
+            return None
+        if data.get("format", FORMAT) != FORMAT:
+            raise DmxError(f"it has format {data['format']}, and this dmx reads {FORMAT}. Upgrade dmx")
+        blank = cls("", "", timestamp="", updated_at="")
+        known = {spec.name: data[spec.name] for spec in fields(cls) if data.get(spec.name) is not None}
+        for key, value in known.items():
+            usual = getattr(blank, key)
+            if not isinstance(value, (str, dict) if usual is None else type(usual)):
+                raise DmxError(f"its `{key}` has the wrong type")
+        if data["status"] not in LIVE + ENDED:
+            raise DmxError(f"its status `{data['status']}` is unknown")
+        return cls(**vars(blank) | known)
+
+
+@dataclass
+class Rules:
+    """The loops, validators and settings that a job is judged by."""
+
+    loops: dict[str, Json] = field(default_factory=dict)
+    loop_files: str = ""
+    """A hash of the loop files, to know without parsing them that `loops` still holds."""
+    validators: dict[str, str] = field(default_factory=dict)
+    settings: Json = field(default_factory=dict)
+    stages: list[str] = field(default_factory=list)
+    """The loops that lead to this job's PR, in order."""
+
+
+@dataclass
+class Baseline:
+    """What was last approved or checked. Changes to the checks are measured from here."""
+
+    tree: str | None = None
+    head: str | None = None
+    fork_point: str | None = None
+    tasks: list[str] | None = None
+    criteria: list[str] | None = None
+    pass_code: str | None = None
+    pass_ticked: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Request:
+    """An operation that waits for a person."""
+
+    operation: str
+    arguments: Json
+    question: str
+    concerns: list[str] = field(default_factory=list)
+    failed: list[Json] = field(default_factory=list)
+    granted: bool = False
+
+
+@dataclass
+class Job:
+    """All that this clone knows of a branch's runs. It is saved in one write, so a chain never half moves."""
+
+    id: str
+    runs: list[Run] = field(default_factory=list)
+    rules: Rules = field(default_factory=Rules)
+    baseline: Baseline = field(default_factory=Baseline)
+    request: Request | None = None
+    shown: list[str] = field(default_factory=list)
+    """The concerns that the open gate has named so far."""
+    gate_content: str | None = None
+    reviewed_code: str | None = None
+    """The committed code when the last skill ended, in a loop where a person approves any later edit."""
+    checking: Json | None = None
+    """The round of checks under way: its id, and the content that it is about."""
+    last_advance: str | None = None
+    filed: bool = False
+    """Whether the ticket's files belong in the job folder, as they do from the PR on."""
+    head: str | None = None
+    facts: Json = field(default_factory=dict)
+    """What the mechanics must remember between calls, such as the key that makes a retry harmless."""
+    owed_notes: list[str] = field(default_factory=list)
+    owed_commit: str | None = None
+    owed_push: bool = False
+
+    @property
+    def live(self) -> Run | None:
+        """The active run. One that waits for its rework to end is active only if nothing else is."""
+        runs = [run for run in self.runs if run.live]
+        return min(runs, key=lambda run: run.status == "reworking") if runs else None
+
+    @property
+    def pending(self) -> bool:
+        return self.id.startswith("_pending-")
+
+    @property
+    def pr(self) -> Json | None:
+        return next((run.pr for run in reversed(self.runs) if run.pr), None)
+
+    def loop(self, name: str) -> Loop:
+        return Loop.from_json(self.rules.loops[name])
+
+    def events(self, *kinds: str) -> list[Json]:
+        found = [event for run in self.runs for event in run.events if event.get("event") in kinds]
+        return sorted(found, key=lambda event: str(event.get("at")))
+
+    @property
+    def accepted(self) -> set[str]:
+        return {concern for event in self.events("approved") for concern in event.get("accepted", [])}
+
+    def holder(self) -> Run:
+        """The run that takes an event which no loop caused."""
+        if not self.runs:
+            self.runs.append(Run(BY_HAND, self.id, status="complete", outcome="success"))
+        return self.live or self.runs[-1]
+
+    def to_json(self) -> Json:
+        parts = {
+            key: vars(value) for key in ("rules", "baseline", "request") if (value := getattr(self, key))
+        }
+        return {"format": FORMAT, **vars(self), "runs": [vars(run) for run in self.runs], **parts}
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Job":
+        if (stored := data.pop("format")) != FORMAT:
+            raise DmxError(f"This branch's runs have format {stored}; this dmx reads {FORMAT}. Upgrade dmx.")
+        parts: Json = {
+            "runs": [Run(**run) for run in data["runs"]],
+            "rules": Rules(**data["rules"]),
+            "baseline": Baseline(**data["baseline"]),
+            "request": data["request"] and Request(**data["request"]),
+        }
+        return cls(**data | parts)

@@ -1,0 +1,199 @@
+"""The moves that an agent or a person can make on an open session."""
+
+import uuid
+
+from dmx.engine import commits, concerns, gate, machine, rules, runner, store
+from dmx.engine.gate import Approval, Gate
+from dmx.engine.session import Session
+from dmx.engine.state import Job, Request, Run
+from dmx.engine.verdict import Check
+from dmx.errors import DmxError, nearest
+from dmx.evidence import masking, suite, tree
+from dmx.project import tasks, tickets
+from dmx.project.workspace import digest
+
+MAX_OUTPUT_CHARS = 20_000
+WAIVING_CHANNELS = ("dialog", "terminal", "dashboard")
+
+
+def start(session: Session, name: str, description: str) -> None:
+    from dmx.engine import loopfiles
+
+    ws = session.ws
+    loop = loopfiles.load_chain(ws.lookup, name)[name]
+    if why := session.refusal(loop):
+        raise DmxError(f"Loop {name} cannot start: {why}")
+    task_id = str(uuid.uuid4())
+    if loop.require_branch or session.job.pending:
+        store.forget_pending(ws)
+        session.use(Job(f"_pending-{task_id[:8]}") if loop.require_branch else store.load(ws, session.news))
+    job = session.job
+    job.rules, job.filed = rules.extended(ws, job.rules, name), False
+    machine.start(job, name, _stored(session, description)).task_id = task_id
+    if not ws.on_work_branch:
+        job.baseline.tree = tree.snapshot(ws).tree
+    if not job.pending:
+        concerns.begin_pass(session.ticket, job)
+    _commit(session)
+
+
+def advance(session: Session, skill: str, output: str) -> bool:
+    """End the current skill. False if this call repeats the one that ended the last."""
+    session.promote()
+    ws, job, ticket, run = session.ws, session.job, session.ticket, _live(session)
+    call = digest(skill, output, gate.content(ticket))
+    if call == job.last_advance:
+        return False
+    loop = job.loop(run.loop_name)
+    machine.advance(
+        job, run, _stored(session, output), gate=loop.human_gate and not _pr_is_the_gate(job, run)
+    )
+    job.reviewed_code = tree.code_of(ws, ws.head) if ws.head and run.status == "paused" else None
+    found = concerns.of_run(ticket, job, run)
+    if run.status != "paused":
+        if found.urgent or (gate.commits_on_approval(ws, run) and tree.snapshot(ws).uncommitted):
+            machine.wait(job, run, "gate")
+        else:
+            concerns.accept(ticket, job, found.rules)
+    elif run.pass_done and not found.urgent:
+        for validator in loop.validators:
+            if validator.tool == "run_tests" and runner.is_bundled(ws, validator.tool):
+                suite.start_early(ws, validator.timeout_seconds)
+    _commit(session)
+    job.last_advance = call
+    session.save()
+    return True
+
+
+def show(session: Session) -> Gate | None:
+    """The open gate, noting that its concerns have now been named."""
+    job, opened = session.job, gate.build(session.ticket, session.job)
+    if opened and (job.shown != opened.concerns or job.gate_content is None):
+        job.shown, job.gate_content = opened.concerns, job.gate_content or opened.content
+        session.save()
+        opened.token = gate.token(session.ticket, job, opened)
+    return opened
+
+
+def approve(session: Session, opened: Gate, approval: Approval) -> bool:
+    """Pass the gate. False if it holds something that was not named before the person said yes."""
+    job, ticket = session.job, session.ticket
+    if not set(opened.urgent) <= set(job.shown):
+        return False
+    waived = [(_failed_check(opened, name), reason.strip()) for name, reason in approval.waive.items()]
+    if waived and approval.channel not in WAIVING_CHANNELS:
+        raise DmxError("A check is waived only by a person, in a dialog, a terminal or the dashboard.")
+    if not all(reason for _, reason in waived):
+        raise DmxError("A waiver needs a reason. The PR will show it.")
+    accepted = [concern for concern in opened.concerns if concern in job.shown]
+    edited = job.gate_content not in (None, opened.content)
+    if opened.uncommitted:
+        _commit_approved(session)
+    run = job.holder()
+    person = {"channel": approval.channel, "by": approval.by or session.ws.config.get("user.name")}
+    facts = person | session.content() | {"accepted": accepted, "edited": edited}
+    for check, reason in waived:
+        run.log(
+            "waived", check=check.name, reason=reason, findings=check.findings, code=facts["code"], **person
+        )
+    now = rules.current(session.ws, job.rules, [each.loop_name for each in job.runs if each.live])
+    if job.request:
+        run.log("approved", why=job.request.operation, **facts)
+        job.request.granted = True
+    else:
+        if waived:
+            _withdraw_rework(session, run)
+        machine.approve(job, run, **facts)
+    concerns.accept(ticket, job, now)
+    _commit(session)
+    return True
+
+
+def retry(session: Session) -> None:
+    """Run the checks again, where no person is needed for that."""
+    run = _live(session)
+    concerns.accept(session.ticket, session.job)
+    run.log("retried")
+    machine.go_on(session.job, run)
+    _commit(session)
+
+
+def reject(session: Session, reason: str, **person: str) -> None:
+    job = session.job
+    if not reason.strip():
+        raise DmxError("Give a reason: it is the feedback that the skill is redone with.")
+    if job.request and not job.live:
+        job.request = None
+    else:
+        runner.stop(job.checking)
+        _withdraw_rework(session, _live(session))
+        machine.reject(job, _live(session), _stored(session, reason), **person)
+    _commit(session)
+
+
+def cancel(session: Session) -> None:
+    job = session.job
+    runner.stop(job.checking)
+    session.news += [
+        f"Loop {run.loop_name} was cancelled, and does not count as passed." for run in job.runs if run.live
+    ]
+    machine.cancel(job)
+    _commit(session)
+
+
+def ask(session: Session, request: Request) -> None:
+    """Leave an operation waiting for a person. Their approval calls it again."""
+    session.job.request, session.job.shown = request, []
+    session.save()
+
+
+def granted(session: Session, operation: str, question: str) -> bool:
+    """Whether a person has approved exactly this."""
+    request = session.job.request
+    return bool(
+        request and request.granted and (request.operation, request.question) == (operation, question)
+    )
+
+
+def _live(session: Session) -> Run:
+    if not (run := session.job.live):
+        raise DmxError("No loop is active on this branch.")
+    return run
+
+
+def _commit(session: Session) -> None:
+    session.save()
+    session.settle()
+
+
+def _stored(session: Session, text: str) -> str:
+    return masking.mask(text, session.ws.env)[:MAX_OUTPUT_CHARS]
+
+
+def _pr_is_the_gate(job: Job, run: Run) -> bool:
+    last = run.skills[run.current_skill_index :] == [rules.PR_SKILL]
+    return last and bool(run.pr) and not any(job.loop(run.loop_name).chains.values())
+
+
+def _failed_check(opened: Gate, name: str) -> Check:
+    for check in opened.failed:
+        if name.strip() in (check.name, check.name.rpartition("/")[2]):
+            return check
+    raise DmxError(f"No failed check is named {name!r}. {nearest(name, (c.name for c in opened.failed))}")
+
+
+def _commit_approved(session: Session) -> None:
+    message = f"fix: apply the changes approved in the {_live(session).loop_name} loop"
+    done = commits.commit_work(session.ticket, message)
+    if left := [path for path in tree.snapshot(session.ws).uncommitted if path in done.left_out]:
+        listed = ", ".join(f"{path} ({done.left_out[path]})" for path in left)
+        raise DmxError(f"Not committed: {listed}. Take the secret out, or commit the file with git yourself.")
+    session.news.append(f"Committed the approved changes as {(session.ws.head or '')[:7]}.")
+
+
+def _withdraw_rework(session: Session, run: Run) -> None:
+    if run.pause == "rework" and run.rework:
+        ticket = session.ticket
+        text = tasks.without_phase(ticket.text(tickets.TASKS) or "", run.rework["phase"])
+        ticket.write(ticket.path(tickets.TASKS), text)
+        machine.drop_rework(run)

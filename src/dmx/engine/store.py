@@ -1,0 +1,197 @@
+"""Jobs on disk. The copy under the git directory is the truth; the job folder mirrors it."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from dmx.engine.state import BY_HAND, Job, Run
+from dmx.errors import DmxError
+from dmx.hosts import files
+from dmx.project import names, tickets
+from dmx.project.workspace import Workspace
+
+LOCK_WAIT_SECONDS = 120
+MAX_RUN_BYTES = 20_000_000
+_HIDDEN = "**/.dmx/jobs/"
+
+
+@contextlib.contextmanager
+def locked(ws: Workspace) -> Iterator[None]:
+    """One writer for a checkout. A branch, and so its job, is in one checkout at a time."""
+    from filelock import FileLock, Timeout
+
+    try:
+        lock = FileLock(ws.local / "lock").acquire(LOCK_WAIT_SECONDS, poll_interval=0.01)
+    except Timeout:
+        raise DmxError("Another dmx call is still working in this checkout. Try again shortly.") from None
+    except OSError as error:
+        raise DmxError(f"Cannot write in {ws.git_dir}: {error.strerror}. Fix that and try again.") from None
+    with lock:
+        yield
+
+
+def load(ws: Workspace, notices: list[str]) -> Job:
+    """The current branch's job, or the run that is waiting to make a branch."""
+    job = _load(ws, tickets.job_of_branch(ws), notices)
+    if not job.live and (ws.on_base or not job.runs) and _ledger(ws, "_pending-").exists():
+        waiting = _load(ws, "_pending-", notices)
+        newer = waiting.runs and (not job.runs or waiting.runs[-1].updated_at > job.runs[-1].updated_at)
+        if waiting.live or (ws.on_base and newer and not job.request):
+            return waiting
+    return job
+
+
+def save(ws: Workspace, job: Job) -> None:
+    job.head = ws.head
+    if not job.pending:
+        tickets.bind_job(ws, job.id)
+    files.write_bytes(_ledger(ws, job.id), json.dumps(job.to_json()).encode())
+    _mirror(ws, job)
+
+
+def rename(ws: Workspace, job: Job, job_id: str) -> None:
+    """Give a pending job its real id, in one step."""
+    tickets.bind_job(ws, job_id)
+    target = _ledger(ws, job_id)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _ledger(ws, job.id).replace(target)
+    _take_id(ws, job, job_id)
+
+
+def forget(ws: Workspace, job_id: str) -> None:
+    """Drop this clone's private copy of a job."""
+    _ledger(ws, job_id).unlink(missing_ok=True)
+
+
+def forget_pending(ws: Workspace) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        old = json.loads(_ledger(ws, "_pending-").read_bytes())["id"]
+        shutil.rmtree(ws.dmx / "jobs" / old, ignore_errors=True)
+        forget(ws, old)
+
+
+def read_runs(folder: Path) -> list[Run]:
+    """The runs in a job folder, oldest first."""
+    runs = (_read_run(path) for path in folder.glob("*.json") if path.name != tickets.REPORT)
+    return sorted(filter(None, runs), key=lambda run: run.timestamp)
+
+
+def hide_job_folders(ws: Workspace) -> None:
+    """Keep live runs and parked files out of `git status`. dmx stages what belongs in a commit by name."""
+    path = ws.common_dir / "info" / "exclude"
+    old = path.read_bytes() if path.exists() else b""
+    if _HIDDEN.encode() not in old.splitlines():
+        files.write_bytes(path, old + f"\n# dmx commits its own records\n{_HIDDEN}\n".encode())
+        ws.memo.clear()
+
+
+def _ledger(ws: Workspace, job_id: str) -> Path:
+    if job_id.startswith("_pending-"):
+        return ws.local / "pending.json"
+    return ws.local / "detached.json" if job_id == tickets.DETACHED else ws.shared / "jobs" / f"{job_id}.json"
+
+
+def _load(ws: Workspace, job_id: str, notices: list[str]) -> Job:
+    job = _read_ledger(ws, job_id, notices)
+    if job is None:
+        job = Job(job_id)
+    elif job.id != job_id and job_id != "_pending-":
+        _take_id(ws, job, job_id)
+    notices += [
+        f"{ws.show(path)} was changed outside dmx and has been restored." for path in _mirror(ws, job)
+    ]
+    if _adopt(ws, job, notices):
+        save(ws, job)
+    return job
+
+
+def _read_ledger(ws: Workspace, job_id: str, notices: list[str]) -> Job | None:
+    path = _ledger(ws, job_id)
+    try:
+        job = Job.from_json(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        notices.append("dmx's own copy of this job was damaged, so it was read again from the job folder.")
+        path.unlink()
+        return None
+    # git drops a branch's config with the branch, so this may be a new branch with an old name.
+    unbound = ws.on_work_branch and not job.pending and not tickets.bound_job(ws)
+    return (
+        None if unbound and ws.git.ask("merge-base", "--is-ancestor", job.head or "", "HEAD") is None else job
+    )
+
+
+def _take_id(ws: Workspace, job: Job, job_id: str) -> None:
+    old = ws.dmx / "jobs" / job.id
+    for run in job.runs:
+        (old / run.file_name).unlink(missing_ok=True)
+        run.job_id = job_id
+    if old.exists():
+        shutil.copytree(old, old.with_name(job_id), dirs_exist_ok=True)
+        shutil.rmtree(old)
+    job.id = job_id
+    save(ws, job)
+
+
+def _mirror(ws: Workspace, job: Job) -> list[Path]:
+    """Write the run files that differ from the job, and name them."""
+    written = []
+    for run in job.runs:
+        path = ws.dmx / "jobs" / job.id / run.file_name
+        with contextlib.suppress(DmxError):
+            if (stored := _read_run(path)) and vars(stored) == run.to_file():
+                continue
+        hide_job_folders(ws)
+        files.write_bytes(path, json.dumps(run.to_file(), separators=(",", ":")).encode() + b"\n")
+        ws.memo.clear()
+        written.append(path)
+    return written
+
+
+def _adopt(ws: Workspace, job: Job, notices: list[str]) -> bool:
+    """Take in the runs that another clone or tool left in the job folder."""
+    folder = ws.dmx / "jobs" / job.id
+    known = {run.file_name for run in job.runs} | {tickets.REPORT}
+    found = {
+        path: run for path in folder.glob("*.json") if path.name not in known and (run := _read_run(path))
+    }
+    if found and job.runs:
+        committed = ws.git.blobs([f"HEAD:{ws.in_repo(path)}" for path in found])
+        for path in [path for path, blob in zip(found, committed, strict=True) if blob is None]:
+            notices.append(f"{ws.show(path)} was not written by dmx and is ignored. Delete it.")
+            del found[path]
+    if not found:
+        return False
+    job.runs = sorted([*job.runs, *found.values()], key=lambda run: run.timestamp)
+    last = job.runs[-1]
+    if last.status == "complete" and last.outcome is None and ws.on_work_branch and not job.live:
+        last.pr = last.pr or {"snapshot": True}
+        last.status, last.pause, last.current_skill_index = "paused", "gate", len(last.skills)
+    for run in found.values():
+        run.job_id = job.id
+        if run.status == "paused":
+            run.pause = run.pause or (
+                "rework" if (run.rework or {}).get("stage") == "awaiting_approval" else "gate"
+            )
+    if len(active := [run for run in job.runs if run.live and run.status != "reworking"]) > 1:
+        listed = ", ".join(run.file_name for run in active)
+        raise DmxError(f"{ws.show(folder)} holds more than one live run ({listed}). Delete all but one.")
+    job.filed = bool(last.pr) or (last.loop_name == BY_HAND and job.filed)
+    return True
+
+
+def _read_run(path: Path) -> Run | None:
+    text = files.read_text(path, MAX_RUN_BYTES)
+    try:
+        run = Run.from_file(json.loads(text)) if text is not None else None
+        if run:
+            names.checked("loop", run.loop_name)
+            names.checked("run", run.task_id)
+    except (ValueError, RecursionError, DmxError) as error:
+        if len(path.stem.rsplit("-", 5)) < 6:
+            return None
+        raise DmxError(f"Cannot read the run {path}: {error}. Restore it with git, or delete it.") from None
+    return run

@@ -1,0 +1,82 @@
+"""What validators' output means for a loop."""
+
+from dataclasses import dataclass, field
+
+from dmx.engine.definition import Loop
+from dmx.engine.state import Json
+
+MAX_FINDINGS = 200
+
+
+@dataclass
+class Check:
+    name: str
+    """`tool/check`, so that equal names in two validators cannot mask each other."""
+    state: str
+    """passed, failed, warned, waived, ignored, or deferred (no tests yet, and more passes to come)."""
+    message: str
+    findings: list[str] = field(default_factory=list)
+    output: str = ""
+    reworkable: bool = True
+
+    def line(self, findings: int = 10) -> str:
+        more = len(self.findings) - findings
+        listed = self.findings[:findings] + [f"and {more} more"] * (more > 0)
+        return "\n  - ".join([f"{self.name.rpartition('/')[2]}: {self.message}", *listed])
+
+
+@dataclass
+class Verdict:
+    checks: list[Check]
+
+    def having(self, *states: str) -> list[Check]:
+        return [check for check in self.checks if check.state in states]
+
+    @property
+    def outcome(self) -> str:
+        return "failure" if self.having("failed") else "warning" if self.having("warned") else "success"
+
+
+def judge(loop: Loop, results: list[Json], waivers: list[Json], code: str, last_pass: bool = True) -> Verdict:
+    """Only JSON `true` passes. A declared check that is not reported fails."""
+    checks = []
+    outputs = {output.get("tool"): output for output in results}
+    for validator in loop.validators:
+        output = outputs.get(validator.tool, {})
+        for name, required in (validator.checks or {"": True}).items():
+            reports = [c for c in output.get("checks", []) if c.get("name") == name] if name else [output]
+            worst = min(reports, key=lambda report: report.get("pass") is True) if reports else {}
+            check = _read(f"{validator.tool}/{name}".rstrip("/"), worst, output)
+            if check.state == "failed":
+                if worst.get("no_tests") is True and not last_pass:
+                    check.state = "deferred"
+                elif any(covers(waiver, check, code) for waiver in waivers):
+                    check.state = "waived"
+                elif not required:
+                    check.state = "warned" if loop.on_optional_failure == "warn" else "ignored"
+            checks.append(check)
+    return Verdict(checks)
+
+
+def covers(waiver: Json, check: Check, code: str) -> bool:
+    """A waiver holds for the code that it was given on, and later for the same findings only."""
+    same_findings = 0 < len(check.findings) < MAX_FINDINGS and set(check.findings) <= set(
+        waiver.get("findings", [])
+    )
+    return waiver.get("check") == check.name and (waiver.get("code") == code or same_findings)
+
+
+def _read(name: str, report: Json, output: Json) -> Check:
+    if output.get("error") is True:
+        return Check(name, "failed", str(output["message"]), reworkable=False)
+    if not report:
+        return Check(name, "failed", "The validator did not report this check.", reworkable=False)
+    findings = report.get("findings")
+    return Check(
+        name,
+        "passed" if report.get("pass") is True else "failed",
+        str(report.get("message") or output.get("message") or ""),
+        [str(finding) for finding in findings] if isinstance(findings, list) else [],
+        str(report.get("output", "")),
+        report.get("reworkable") is not False,
+    )

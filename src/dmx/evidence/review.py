@@ -1,0 +1,84 @@
+"""The validate skill's report, and what the test runner's own results make of its claims."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from dmx.errors import DmxError
+from dmx.evidence import criteria, guards, tree
+from dmx.hosts import files
+from dmx.project.tickets import Ticket
+
+LISTS = ("scope_items", "scope_creep", "regressions", "edge_cases", "criteria")
+
+
+@dataclass
+class Proof:
+    """Where one acceptance criterion stands."""
+
+    number: int
+    text: str
+    status: str
+    """proven, manual, unproven (the runner gave no per-test results) or failed."""
+    tests: dict[str, bool] = field(default_factory=dict)
+    """Each test named for it, and whether this branch added or changed that test."""
+    note: str = ""
+
+
+def load(ticket: Ticket) -> dict[str, Any]:
+    where = ticket.ws.show(ticket.report_path)
+    text = files.read_text(ticket.report_path)
+    if text is None:
+        raise DmxError(f"{where} is missing. The validate skill writes it.")
+    try:
+        report = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DmxError(f"{where} is not valid JSON: {error}.") from None
+    if not isinstance(report, dict):
+        raise DmxError(f"{where} must hold one JSON object.")
+    for key in LISTS:
+        items = report.setdefault(key, []) if key == "criteria" else report.get(key)
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            raise DmxError(f"{where} needs `{key}`: a list of objects, which may be empty.")
+    return report
+
+
+def prove(ticket: Ticket, report: dict[str, Any], results: dict[str, str] | None) -> list[Proof]:
+    """Each criterion of the spec against the runner's results. The report only says where to look."""
+    ws, fork_point = ticket.ws, ticket.fork_point
+    touched = guards.touched(ws.git, fork_point, tree.snapshot(ws).tree) if fork_point else set()
+    proofs = []
+    for criterion in ticket.spec.criteria:
+        keys = (str(criterion.number), f"AC{criterion.number}", criterion.text)
+        claims = [claim for claim in report["criteria"] if str(claim.get("criterion")) in keys]
+        named = [str(test) for claim in claims for test in _as_list(claim.get("tests"))]
+        excuse = next((str(claim["manual"]) for claim in claims if claim.get("manual")), "")
+        proof = Proof(criterion.number, criterion.text, "proven" if results is not None else "unproven")
+        for test in named:
+            found = criteria.find(test, results) if results is not None else {test: "passed"}
+            proof.tests[test] = any(guards.is_touched(touched, *criteria.leaf(match)) for match in found)
+            if bad := sorted(set(found.values()) - {"passed"}) or ([] if found else ["did not run"]):
+                proof.status, proof.note = "failed", f"{test}: {' and '.join(bad)}"
+        if not named and (criterion.manual or excuse):
+            proof.status, proof.note = "manual", "" if criterion.manual else excuse
+        elif not named and results is not None:
+            proof.status, proof.note = "failed", "the report names no test for it"
+        proofs.append(proof)
+    return proofs
+
+
+def doubts(proofs: list[Proof]) -> list[str]:
+    """What a person must see before these criteria count."""
+    found = [
+        f"The agent marked criterion {proof.number} as manual: {proof.note[:200]}"
+        for proof in proofs
+        if proof.status == "manual" and proof.note
+    ]
+    tests = [is_new for proof in proofs for is_new in proof.tests.values()]
+    if tests and not any(tests):
+        found.append("No criterion has a test that this branch added or changed")
+    return found
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []

@@ -1,0 +1,83 @@
+"""The test suite's result for the code as it stands. A pass is reused, a failure never."""
+
+import contextlib
+import json
+import sys
+import time
+from pathlib import Path
+
+from dmx.evidence import litter, runners, tree
+from dmx.hosts import files, processes
+from dmx.project.workspace import Workspace, digest
+
+KEPT_RESULTS = 10
+MARGIN_SECONDS = 30
+
+
+def cached(ws: Workspace, since: float | None = None) -> runners.SuiteResult | None:
+    """A pass on this code, or the failure of a run that ended after `since`."""
+    try:
+        stored = json.loads(_path(ws).read_bytes())
+    except FileNotFoundError:
+        return None
+    result = runners.SuiteResult.from_json(stored["result"])
+    return result if result.passed or (since is not None and stored["ended"] >= since) else None
+
+
+def result(ws: Workspace, limit: int, since: float) -> runners.SuiteResult:
+    """Run the suite, unless it passed on this code or is being run on it now."""
+    from filelock import FileLock
+
+    if found := cached(ws, since):
+        return found
+    _stop_stale_run(ws)
+    with FileLock(ws.local / "suite.lock"):
+        ws.refresh()
+        if found := cached(ws, since):
+            return found
+        path = _path(ws)
+        with litter.watching(ws):
+            found = runners.run_suite(
+                ws.root,
+                test_command=ws.settings.test_command,
+                test_report=ws.settings.test_report,
+                timeout=limit - MARGIN_SECONDS,
+                env=ws.env,
+            )
+        # If the code moved under the run, the result is about neither version.
+        if _path(ws) == path or not found.passed:
+            files.write_bytes(path, json.dumps({"ended": time.time(), "result": found.to_json()}).encode())
+            for old in sorted(path.parent.glob("*.json"), key=lambda p: p.stat().st_mtime)[:-KEPT_RESULTS]:
+                old.unlink(missing_ok=True)
+        return found
+
+
+def start_early(ws: Workspace, limit: int) -> None:
+    """Start the suite in a process of its own, so that it works while a person reads."""
+    if cached(ws) or _stop_stale_run(ws):
+        return
+    child = processes.start([*processes.python(__name__), str(limit)], cwd=ws.root)
+    files.write_bytes(
+        ws.local / "suite.json", json.dumps([_path(ws).name, processes.name(child.pid)]).encode()
+    )
+
+
+def _stop_stale_run(ws: Workspace) -> bool:
+    """Stop an early run on other code. True if one on this code is under way."""
+    with contextlib.suppress(FileNotFoundError):
+        key, process = json.loads((ws.local / "suite.json").read_bytes())
+        if (pid := processes.find(process)) is not None:
+            if key == _path(ws).name:
+                return True
+            processes.stop_tree(pid)
+    return False
+
+
+def _path(ws: Workspace) -> Path:
+    command = runners.detect(ws.root, ws.settings.test_command)
+    return ws.local / "results" / f"{digest(tree.snapshot(ws).code, command, ws.settings.test_report)}.json"
+
+
+if __name__ == "__main__":
+    processes.exit_on_sigterm()
+    result(Workspace(), int(sys.argv[1]), time.time())

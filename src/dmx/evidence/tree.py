@@ -1,0 +1,79 @@
+"""The exact content that a gate or a check saw."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from dmx.evidence import litter, masking
+from dmx.project.workspace import Workspace, digest
+
+MAX_SCANNED_BYTES = 2_000_000
+_POSITIONS = re.compile(rb"^(@@ .*|index .*)\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The working tree, tracked and untracked, less ignored files, litter and loose secrets."""
+
+    tree: str
+    code: str
+    """The hash of `tree` less `.dmx/`."""
+    changed: list[str]
+    """What differs from HEAD."""
+    left_out: dict[str, str]
+    """Changed paths that are not part of it, with the reason."""
+    uncommitted: list[str]
+    """The changed paths that are code."""
+
+
+def snapshot(ws: Workspace) -> Snapshot:
+    if "snapshot" not in ws.memo:
+        ws.memo["snapshot"] = _take(ws)
+    taken: Snapshot = ws.memo["snapshot"]
+    return taken
+
+
+def code_of(ws: Workspace, tree: str) -> str:
+    """The hash of a tree or commit less `.dmx/`: the same in every clone."""
+    levels = [ws.prefix[: end + 1] for end, char in enumerate(ws.prefix) if char == "/"]
+    entries = ws.git.run("ls-tree", "-z", tree, "--", "./", *levels).split("\0")
+    return digest(*(entry for entry in entries if not entry.endswith(f"\t{ws.prefix}.dmx")))
+
+
+def change_of(ws: Workspace, fork_point: str | None, tree: str) -> str:
+    """The hash of what a branch changed, less `.dmx/`. Merging its base in, or a rebase, keeps it."""
+    if fork_point is None:
+        return code_of(ws, tree)
+    options = ("-r", "-p", "-U1", "--binary", "--no-renames", "--no-ext-diff", "--diff-algorithm=myers")
+    patch = ws.git.raw("diff-tree", *options, fork_point, tree, "--", f":(exclude,literal){ws.prefix}.dmx")
+    return digest(_POSITIONS.sub(b"", patch))
+
+
+def secret_at(path: Path) -> str | None:
+    """The kind of key or token that a file holds."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return masking.secret_in(file.read(MAX_SCANNED_BYTES))
+
+
+def _take(ws: Workspace) -> Snapshot:
+    is_litter = litter.known(ws)
+    changed, left_out = [], {}
+    for path, is_new in ws.git.status().items():
+        if is_new and litter.is_cache(path):
+            continue
+        if is_litter(path, is_new):
+            left_out[path] = "written while the tests ran"
+        elif is_new and masking.is_secret_file(path):
+            left_out[path] = "may hold secrets"
+        elif is_new and not litter.is_source(path) and (kind := secret_at(ws.top / path)):
+            left_out[path] = f"holds {kind}"
+        else:
+            changed.append(path)
+    if changed or not ws.head:
+        tree = ws.git.write_tree(ws.git_dir / "index", changed)
+    else:
+        tree = ws.git.run("rev-parse", f"{ws.head}^{{tree}}")
+    uncommitted = [path for path in changed if not path.startswith(f"{ws.prefix}.dmx/")]
+    return Snapshot(tree, code_of(ws, tree), changed, left_out, uncommitted)

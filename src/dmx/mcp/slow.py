@@ -1,0 +1,25 @@
+"""Keeps tool calls short. Work that outlasts one, such as a slow hook, goes on and is collected later."""
+
+import asyncio
+from collections.abc import Callable
+
+REPLY_SECONDS = 28
+
+
+class SlowWork:
+    def __init__(self) -> None:
+        self._running: dict[str, asyncio.Future[str]] = {}
+
+    async def run(self, key: str, work: Callable[[], str], *, collects: bool = False) -> str:
+        """The work's reply. A repeated call joins the first, and one that `collects` joins any."""
+        if collects:
+            key = next(iter(self._running), key)
+        if key not in self._running:
+            self._running = {name: task for name, task in self._running.items() if not task.done()}
+            self._running[key] = asyncio.ensure_future(asyncio.to_thread(work))
+        task = self._running[key]
+        await asyncio.wait([task], timeout=REPLY_SECONDS)
+        if not task.done():
+            return "This is still running (tests, a hook or the network). Call loop_status for the result."
+        self._running.pop(key, None)
+        return task.result()

@@ -1,0 +1,121 @@
+"""A skill's text, with the facts about this repo that it would otherwise have to look up."""
+
+from collections.abc import Callable
+
+from dmx.engine.state import Run
+from dmx.operations.call import Call
+from dmx.project import memory, skills
+from dmx.project.tickets import SPEC, TASKS, Ticket
+from dmx.project.workspace import digest
+
+MAX_INLINE_CHARS = 3_000
+ENDED_BY = {"commit": "commit", "create-pr": "open_pr"}
+"""The skills that a mechanic ends."""
+
+
+def in_loop(call: Call, ticket: Ticket, run: Run) -> str:
+    """All that an agent needs for the run's current skill."""
+    skill = skills.load(ticket.ws.lookup, run.skill or "")
+    first = {skill.arguments[0].name: run.description} if skill.arguments and run.description else None
+    text = skill.text(first).strip()
+    parts = [f"# Loop {run.loop_name}: skill {skill.name}"]
+    parts.append(
+        text if _is_new(call, text) else "As before. If you no longer have its text, call loop_status."
+    )
+    if run.description:
+        parts.append(f"Request: {run.description}")
+    if run.current_skill_index == 0 and (items := "\n- ".join(ticket.open_items())) and _is_new(call, items):
+        parts.append(f"Open in memory:\n- {items[:MAX_INLINE_CHARS]}")
+    if run.feedback:
+        parts.append(
+            f"REDO: your last attempt was sent back. Fix that work, and start nothing new.\n{run.feedback}"
+        )
+    if not (run.feedback and skill.name.startswith("implement-")):
+        parts.append(facts(skill.name, ticket))
+    if not call.driven:
+        parts.append(_ending(call, skill))
+    return "\n".join(filter(None, parts))
+
+
+def by_hand(skill: skills.Skill, ticket: Ticket | None, arguments: dict[str, str] | None) -> str:
+    text = skill.text(arguments).strip()
+    given = ", ".join(f"{key}={value}" for key, value in (arguments or {}).items() if value)
+    told = f"Arguments (if cut short, go by the user's own words): {given}" if given else ""
+    return "\n".join(filter(None, (text, told, facts(skill.name, ticket) if ticket else "")))
+
+
+def facts(skill: str, ticket: Ticket) -> str:
+    return "\n".join(filter(None, (fact(ticket) for fact in _FACTS.get(skill, ()))))
+
+
+def _is_new(call: Call, text: str) -> bool:
+    known = digest(text) in call.seen
+    call.seen.add(digest(text))
+    return not known
+
+
+def _ending(call: Call, skill: skills.Skill) -> str:
+    if skill.name in ENDED_BY and skill.tier == "bundled":
+        return "" if call.client else f"`dmx {ENDED_BY[skill.name].replace('_', '-')}` ends this skill."
+    if call.client is None:
+        return f'When done, run `dmx advance {skill.name} "<one line>"`.'
+    return f'When done, call loop_advance(skill="{skill.name}", output="<one line>").'
+
+
+def _memory(ticket: Ticket) -> str:
+    from dmx.hosts import files
+
+    filled = [name for name in memory.BANK[:-1] if memory.is_filled(files.read_text(ticket.ws.dmx / name))]
+    return f"Memory bank in .dmx/: {', '.join(filled)}" if filled else ""
+
+
+def _files(ticket: Ticket) -> str:
+    spec, plan = ticket.path(SPEC), ticket.path(TASKS)
+    found = f"Spec: {ticket.ws.show(spec)}" if spec.exists() else "This branch has no spec"
+    return f"{found}. Tasks: {ticket.ws.show(plan)}{'' if plan.exists() else ' (none yet)'}."
+
+
+def _phase(ticket: Ticket) -> str:
+    if not (phase := ticket.plan.next_phase):
+        return "No task is open." if ticket.plan.tasks else "There is no plan with tasks. Say so, and stop."
+    return phase.source.strip() if len(phase.source) <= MAX_INLINE_CHARS else f"Next phase: {phase.title}"
+
+
+def _task(ticket: Ticket) -> str:
+    return f"Next task: {ticket.plan.open[0].text}" if ticket.plan.open else _phase(ticket)
+
+
+def _tests(ticket: Ticket) -> str:
+    from dmx.evidence import runners
+
+    command = runners.detect(ticket.ws.root, ticket.ws.settings.test_command)
+    return (
+        f"Tests: `{command}`"
+        if command
+        else "No test command was found; `test_command` in .dmx/config.md sets one."
+    )
+
+
+def _diff(ticket: Ticket) -> str:
+    return f"The branch's changes: `git diff {ticket.fork_point[:12]}`" if ticket.fork_point else ""
+
+
+def _report(ticket: Ticket) -> str:
+    listed = [f"{criterion.number}. {criterion.text}" for criterion in ticket.spec.criteria]
+    lines = [f"Report: {ticket.ws.show(ticket.report_path)}. HEAD: {ticket.ws.head}"]
+    return "\n".join(lines + (["Criteria:", *listed] if listed else ["The spec has no criteria."]))
+
+
+def _open_items(ticket: Ticket) -> str:
+    return "" if ticket.open_items() else "No learning or decision is open."
+
+
+_FACTS: dict[str, tuple[Callable[[Ticket], str], ...]] = {
+    "create-ticket": (_memory,),
+    "plan": (_files, _memory, _tests),
+    "implement-next-phase": (_files, _tests, _phase),
+    "implement-next-task": (_files, _tests, _task),
+    "validate": (_files, _diff, _report),
+    "create-pr": (_diff, _open_items),
+    "update-memory": (_files, _diff),
+}

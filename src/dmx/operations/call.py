@@ -1,0 +1,35 @@
+"""Who is asking for an operation, and from where."""
+
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from dmx.project.workspace import Workspace
+
+WAIT_SECONDS = 24.0
+
+
+@dataclass
+class Call:
+    root: Path | None = None
+    client: str | None = None
+    """The MCP client's name, or None on the command line."""
+    dialog: bool = False
+    """Whether the client can put a question to its person."""
+    seen: set[str] = field(default_factory=set)
+    """Hashes of the texts that this conversation was already given."""
+    driven: bool = False
+    """Whether a driver advances the run, so that the agent has the mechanics only."""
+    deadline: float = field(default_factory=lambda: time.monotonic() + WAIT_SECONDS)
+    """When to stop waiting for validators."""
+
+    @cached_property
+    def ws(self) -> Workspace:
+        return Workspace(self.root)
+
+    def command(self, name: str) -> str | None:
+        """A prompt as this client's person types it, if they can."""
+        from dmx.project import ide
+
+        return None if self.client is None else ide.spell(self.client, name)

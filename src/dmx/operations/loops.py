@@ -1,0 +1,111 @@
+"""The loop controls."""
+
+from dmx.engine import gate, steps, store
+from dmx.engine import session as sessions
+from dmx.engine.gate import Approval, Gate
+from dmx.engine.session import Session
+from dmx.engine.state import Request
+from dmx.errors import DmxError, nearest
+from dmx.operations import registry, replies
+from dmx.operations.call import Call
+from dmx.project import names, skills
+
+
+def run_loop(call: Call, name: str, description: str = "") -> str:
+    """Start a loop (spec for a new ticket, quick for a small change). description: the user's request."""
+
+    def move(session: Session) -> None:
+        if run := session.job.live:
+            session.news.append(f"Loop {run.loop_name} is already active here, so nothing was started.")
+        else:
+            steps.start(session, names.checked("loop", name.strip()), description)
+
+    call.seen.clear()
+    return replies.act(call, move)
+
+
+def loop_advance(call: Call, skill: str, output: str = "") -> str:
+    """Report the current skill as done. output: one line on what you did."""
+    name = skills.bare_name(skill)
+
+    def move(session: Session) -> None:
+        run = session.job.live
+        if run and run.skill and name != skills.bare_name(run.skill):
+            if name not in {skills.bare_name(each) for done in session.job.runs for each in done.skills}:
+                raise DmxError(f"The current skill is {run.skill}, not {name}. {nearest(name, run.skills)}")
+            session.news.append(f"Nothing changed: the current skill is {run.skill}.")
+        elif not (run and run.skill and steps.advance(session, run.skill, output)):
+            session.news.append("Nothing changed: that was already recorded, or no skill is under way.")
+
+    return replies.act(call, move)
+
+
+def loop_status(call: Call) -> str:
+    """Where the branch's loop stands, with the current skill's text. Waits for running checks."""
+    call.seen.clear()
+    return replies.act(call, lambda session: None)
+
+
+def loop_reject(call: Call, reason: str) -> str:
+    """Redo the last skill with the user's feedback."""
+    return replies.act(call, lambda session: steps.reject(session, reason))
+
+
+def loop_cancel(call: Call) -> str:
+    """End the run unpassed. Only when the user asks."""
+    return replies.act(call, steps.cancel)
+
+
+def peek(call: Call) -> Gate | None:
+    """The open gate, with no change to the job."""
+    with store.locked(call.ws):
+        session = Session(call.ws)
+        if (run := session.job.live) and run.loop_name not in session.job.rules.loops:
+            session.settle()
+        return gate.build(session.ticket, session.job)
+
+
+def present(call: Call) -> Gate | None:
+    """The open gate, for putting before a person."""
+    with sessions.opened(call.ws) as session:
+        return steps.show(session)
+
+
+def send_back(call: Call, token: str, reason: str, channel: str, by: str = "") -> str:
+    """A person's no, to the gate that had this token."""
+
+    def move(session: Session) -> None:
+        if _still_open(session, token):
+            steps.reject(session, reason, channel=channel, by=by)
+
+    return replies.act(call, move)
+
+
+def proceed(call: Call, approval: Approval | None, refusal: str = "") -> str:
+    """Pass the open gate on a person's approval, or retry checks where none is needed."""
+    requests: list[Request] = []
+
+    def move(session: Session) -> None:
+        if approval is None:
+            opened = gate.build(session.ticket, session.job)
+            if opened and not opened.needs_person:
+                steps.retry(session)
+            else:
+                waits = f"Nothing changed: only a person can approve this. {refusal}".strip()
+                session.news.append(waits if opened else "Nothing waits for approval.")
+        elif opened := _still_open(session, approval.token):
+            if not steps.approve(session, opened, approval):
+                session.news.append("Not approved yet: this gate now holds more than was shown.")
+            elif request := session.job.request:
+                requests.append(request)
+
+    reply = replies.act(call, move)
+    return registry.find(requests[0].operation)(call, **requests[0].arguments) if requests else reply
+
+
+def _still_open(session: Session, token: str) -> Gate | None:
+    opened = gate.build(session.ticket, session.job)
+    if opened and opened.token == token:
+        return opened
+    session.news.append("Nothing changed: the run has moved, or its files have, since that answer was given.")
+    return None

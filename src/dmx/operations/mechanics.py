@@ -1,0 +1,48 @@
+"""What the mechanics have in common."""
+
+from collections.abc import Callable
+
+from dmx.engine import rules, steps
+from dmx.engine import session as sessions
+from dmx.engine.session import Session
+from dmx.errors import DmxError
+from dmx.operations import replies
+from dmx.operations.call import Call
+
+MAX_TITLE_CHARS = 250
+MAX_BODY_CHARS = 50_000
+
+
+def checked_text(what: str, text: str, limit: int, *, required: bool = True) -> str:
+    text = text.strip()
+    if required and not text:
+        raise DmxError(f"The {what} is empty. Give one.")
+    if len(text) > limit or "\0" in text:
+        raise DmxError(f"The {what} must be text of at most {limit:,} characters.")
+    return text
+
+
+def enforced(session: Session) -> bool:
+    """Whether the sdlc workflow applies. A branch cannot opt itself out."""
+    ws, held = session.ws, session.job.rules.settings
+    if "sdlc" in (ws.settings.workflow, held.get("workflow")):
+        return True
+    fork_point = session.ticket.fork_point if ws.on_work_branch else None
+    in_base = fork_point and ws.git.blobs([f"{fork_point}:{ws.prefix}.dmx/config.md"])[0]
+    return bool(fork_point and in_base and rules.settings_in(ws, fork_point).workflow == "sdlc")
+
+
+def perform(call: Call, work: Callable[[Session], str], ends: str = "") -> str:
+    """Do a mechanic's work under the lock. If that ends the loop's current skill, go on with the loop."""
+    with sessions.opened(call.ws) as session:
+        session.news.append(done := work(session))
+        run, asks = session.job.live, session.job.request is not None
+        if call.driven or not (asks or run):
+            return "\n".join(session.news)
+        if run and run.skill == ends and not asks:
+            steps.advance(session, ends, done.splitlines()[0])
+        elif run and run.skill and not asks:
+            return "\n".join(session.news)
+        if not session.job.checking:
+            return replies.standing(call, session)
+    return replies.after_checks(call, session)

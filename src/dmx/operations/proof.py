@@ -1,0 +1,127 @@
+"""The evidence section of a PR, written from dmx's records and never from the agent's word."""
+
+import re
+from collections import Counter
+
+from dmx.engine import concerns, rules, verdict
+from dmx.engine.session import Session
+from dmx.engine.state import BY_HAND, Job
+from dmx.errors import DmxError
+from dmx.evidence import review, suite, tree
+
+START, END = "<!-- dmx:evidence -->", "<!-- /dmx:evidence -->"
+_LISTED = 40
+
+
+def with_evidence(body: str, session: Session) -> str:
+    """The body with this section at its end, in place of any that it had or imitated."""
+    body = re.sub(f"{START}.*?{END}", "", body, flags=re.DOTALL).replace(START, "").replace(END, "").strip()
+    # An open comment or fence would hide the section from reviewers.
+    body += " -->" * (body.rfind("<!--") > body.rfind("-->")) + "\n```" * (body.count("```") % 2)
+    return "\n\n".join(filter(None, [body, f"{START}\n{section(session)}\n{END}"])) + "\n"
+
+
+def section(session: Session) -> str:
+    job, code = session.job, tree.snapshot(session.ws).code
+    ran = suite.cached(session.ws, since=0)
+    tests = "not run" if ran is None else f"{'' if ran.passed else '**FAILED**, '}{plain(ran.summary)}"
+    lines = [f"## Evidence from dmx, for code `{code[:12]}`"]
+    lines += criteria_table(_proofs(session, ran.tests if ran else None))
+    lines += [f"- Tests: {tests}", *_stages(session), *_checks(job), *_approvals(job), *_cost(job)]
+    changes = dict.fromkeys([*concerns.of_branch(session.ticket, job), *sorted(job.accepted)])
+    lines += _listed("Needs your eye", [plain(text) for text in changes if not text.startswith("Stage ")])
+    waivers = {event["check"]: event for event in job.events("waived")}.values()
+    lines += _listed(
+        "Waived", [plain(f"{w['check']} by {w.get('by')} ({w['channel']}): {w['reason']}") for w in waivers]
+    )
+    return "\n".join(lines)
+
+
+def criteria_table(proofs: list[review.Proof]) -> list[str]:
+    if not proofs:
+        return []
+    rows = ["| Criterion | Result | Tests |", "|---|---|---|"]
+    for proof in proofs[: 2 * _LISTED]:
+        tests = [f"{_code(test)}{'' if new else ' (unchanged)'}" for test, new in proof.tests.items()][:10]
+        result = "manual: for you to check" if proof.status == "manual" else proof.status
+        detail = ", ".join(filter(None, [*tests, plain(proof.note)]))
+        rows.append(f"| {proof.number}. {plain(proof.text)} | {result} | {detail} |")
+    return [*rows, ""]
+
+
+def plain(text: str) -> str:
+    """Text that stays text in Markdown, on one line."""
+    return re.sub(r"([\\`*\[\]<>|@])", r"\\\1", " ".join(text.split())[:400])
+
+
+def _code(text: str) -> str:
+    return "`" + " ".join(text.split())[:200].replace("`", "'").replace("|", "\\|") + "`"
+
+
+def _proofs(session: Session, results: dict[str, str] | None) -> list[review.Proof]:
+    try:
+        return review.prove(session.ticket, review.load(session.ticket), results)
+    except DmxError:
+        return [review.Proof(each.number, each.text, "unproven") for each in session.ticket.spec.criteria]
+
+
+def _stages(session: Session) -> list[str]:
+    job = session.job
+    names = dict.fromkeys([*rules.sdlc_stages(session.ws)[:-1], *(run.loop_name for run in job.runs)])
+    own = {run.loop_name for run in job.runs if rules.PR_SKILL in run.skills} | {BY_HAND}
+    by_state: dict[str, list[str]] = {}
+    for name in names:
+        if name not in own:
+            by_state.setdefault(concerns.stage_state(job, name), []).append(name)
+    said = (
+        f"{', '.join(names)} {state if state == 'passed' else f'**{state}**'}"
+        for state, names in by_state.items()
+    )
+    return [f"- Stages: {'; '.join(said)}"] if by_state else []
+
+
+def _checks(job: Job) -> list[str]:
+    latest = {run.loop_name: run for run in job.runs if run.passed and run.loop_name in job.rules.loops}
+    states: dict[str, str] = {}
+    for name, run in latest.items():
+        code = next((event["code"] for event in reversed(run.events) if event["event"] == "checked"), "")
+        if rules.PR_SKILL not in run.skills:
+            for check in verdict.judge(
+                job.loop(name), run.validator_results, job.events("waived"), code
+            ).checks:
+                states[check.name] = (
+                    check.state if check.state == "passed" else f"{check.state}: {check.message}"
+                )
+    tools = Counter(name.partition("/")[0] for name, state in states.items() if state == "passed")
+    opinion = {"spec_adherence": " (scope, regressions and edge cases are the model's opinion)"}
+    passed = ", ".join(f"{tool}{opinion.get(tool, '')}" for tool in tools)
+    others = [plain(f"{name} {state}") for name, state in states.items() if state != "passed"]
+    return [f"- Checks: {tools.total()} passed, from {passed}"] * bool(tools) + _listed("Not passed", others)
+
+
+def _approvals(job: Job) -> list[str]:
+    counts = Counter((event.get("by", "someone"), event["channel"]) for event in job.events("approved"))
+    said = [
+        f"{count} **unattended**" if channel == "unattended" else f"{count} by {plain(by)} ({channel})"
+        for (by, channel), count in counts.items()
+    ]
+    return [f"- Approvals: {', '.join(said) or 'none'}"]
+
+
+def _cost(job: Job) -> list[str]:
+    """From the `step` events of a background run."""
+    steps = job.events("step")
+    tokens = sum(step.get("input_tokens", 0) + step.get("output_tokens", 0) for step in steps)
+    priced = [step for step in steps if "cost_usd" in step]
+    source = (
+        "metered by the gateway" if all(step.get("metered") for step in priced) else "as the agent reported"
+    )
+    usd = f"${sum(step['cost_usd'] for step in priced):.2f} ({source}), " if priced else ""
+    return (
+        [f"- Cost before this PR: {usd}{tokens:,} tokens in {len(steps)} steps"] if priced or tokens else []
+    )
+
+
+def _listed(label: str, items: list[str]) -> list[str]:
+    more = [f"and {len(items) - _LISTED} more"] * (len(items) > _LISTED)
+    return [f"- **{label}:**", *(f"  - {item}" for item in items[:_LISTED] + more)] if items else []

@@ -1,0 +1,69 @@
+"""Where a job stands, in words for a model, ending in one clear next action."""
+
+import time
+from collections.abc import Callable
+
+from dmx.engine import session as sessions
+from dmx.engine import steps
+from dmx.engine.gate import Gate
+from dmx.engine.session import Session
+from dmx.operations import briefing
+from dmx.operations.call import Call
+
+
+def act(call: Call, move: Callable[[Session], object]) -> str:
+    """Make a move under the lock, wait a while for any validators that it started, and say where that led."""
+    with sessions.opened(call.ws) as session:
+        move(session)
+        if not session.job.checking:
+            return standing(call, session)
+    return after_checks(call, session)
+
+
+def after_checks(call: Call, session: Session) -> str:
+    """`standing`, once the validators end or the call's time is up. Call it without the lock."""
+    while True:
+        sessions.wait_for_checks(session.job, call.deadline)
+        news = session.news
+        with sessions.opened(call.ws) as session:
+            session.news[:0] = [line for line in news if line not in session.news]
+            if not session.job.checking or time.monotonic() >= call.deadline:
+                return standing(call, session)
+
+
+def standing(call: Call, session: Session) -> str:
+    """The news of this call, then the current skill, gate or end."""
+    job, run = session.job, session.job.live
+    if opened := steps.show(session):
+        now = f"{opened.text()}\n{_next_at(call, session, opened)}"
+    elif run and run.skill:
+        now = briefing.in_loop(call, session.ticket, run)
+    elif run:
+        now = f"The checks of loop {run.loop_name} are still running. {_ask_again(call)}"
+    elif job.runs and not session.news:
+        now = f"{job.runs[-1].finish_message or ''} No loop is active.".lstrip()
+    else:
+        now = "No loop is active."
+    return "\n".join([*session.news, now])
+
+
+def _ask_again(call: Call) -> str:
+    return "Call loop_status to wait for them." if call.client else "`dmx status` waits for them."
+
+
+def _next_at(call: Call, session: Session, opened: Gate) -> str:
+    run = session.job.live
+    fixable = bool(opened.failed) and not (run and run.pause == "rework")
+    if call.client is None:
+        return ("Fix the cause, then " if fixable else "To approve, ") + "run `dmx continue` in a terminal."
+    if not opened.needs_person:
+        return "Fix the cause, not the check, then call loop_continue."
+    if command := call.command("loop-continue"):
+        how = f"They approve with {command}."
+    elif call.dialog:
+        how = "When they say to go on, call loop_continue, which asks them."
+    else:
+        how = "They approve with `dmx continue` in a terminal; then call loop_status."
+    lead = "Fix the cause, not the check. Then show" if fixable else "Show"
+    waive = " Only they can waive a check, with `dmx continue --waive`." if opened.failed else ""
+    return f"{lead} this to the user and stop. {how}{waive}"

@@ -1,0 +1,131 @@
+"""The project that an operation works on: its root, its branch and its settings."""
+
+import hashlib
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dmx.errors import DmxError
+from dmx.hosts.git import Git, GitError
+from dmx.project import settings
+from dmx.project.lookup import Lookup
+
+
+def digest(*parts: str | bytes | None) -> str:
+    """A short hash of some content."""
+    data = (part if isinstance(part, bytes) else repr(part).encode() for part in parts)
+    return hashlib.sha256(b"\0".join(data)).hexdigest()[:20]
+
+
+class Workspace:
+    """One operation's view of a checkout. It remembers what it read, so call `refresh` after a write."""
+
+    def __init__(self, start: Path | None = None) -> None:
+        start = (start or Path.cwd()).resolve()
+        if not start.is_dir():
+            raise DmxError(f"{start} is not a folder. Give the project's folder as workspace_root.")
+        try:
+            asked = ("--show-toplevel", "--git-dir", "--git-common-dir")
+            found = Git(start).run("rev-parse", "--path-format=absolute", *asked).split("\n")
+        except GitError as error:
+            raise DmxError(
+                f"{start} is not in a git checkout. Run `git init` there, or give the project's folder as "
+                f"workspace_root. ({error})"
+            ) from None
+        self.top, self.git_dir, self.common_dir = (Path(path).resolve() for path in found)
+        inside = [folder for folder in (start, *start.parents) if folder.is_relative_to(self.top)]
+        self.root = next((folder for folder in inside if (folder / ".dmx/config.md").is_file()), self.top)
+        self.prefix = "".join(f"{part}/" for part in self.root.relative_to(self.top).parts)
+        self.dmx = self.root / ".dmx"
+        key = f"at-{digest(self.prefix)}" if self.prefix else "top"
+        self.local = self.git_dir / "dmx" / key
+        """dmx's private files for this checkout."""
+        self.shared = self.common_dir / "dmx" / key
+        """dmx's private files for all worktrees of this clone."""
+        self.env = dict(os.environ)
+        """The environment of the project's own code: tests and validators."""
+        self.git = Git(self.top)
+        self.memo: dict[str, Any] = {}
+
+    def refresh(self) -> None:
+        self.memo.clear()
+        for name, member in vars(Workspace).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
+
+    @cached_property
+    def settings(self) -> settings.Settings:
+        return settings.load(self.root)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.root)
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """git's own settings."""
+        entries = (entry.partition("\n") for entry in self.git.run("config", "--list", "-z").split("\0"))
+        return {key: value for key, _, value in entries}
+
+    @cached_property
+    def branch(self) -> str | None:
+        ref = self.git.ask("symbolic-ref", "--quiet", "HEAD")
+        return ref and ref.removeprefix("refs/heads/")
+
+    @cached_property
+    def head(self) -> str | None:
+        return self.git.commit_of("HEAD")
+
+    @property
+    def has_origin(self) -> bool:
+        return "remote.origin.url" in self.config
+
+    @cached_property
+    def base(self) -> str:
+        """The branch where work lands."""
+        if self.settings.branch_base:
+            return self.settings.branch_base
+        if default := self.git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
+            return default.removeprefix("refs/remotes/origin/")
+        return next((name for name in ("main", "master") if self.tip(name)), self.branch or "main")
+
+    @property
+    def production(self) -> str:
+        return self.settings.production_branch or self.base
+
+    @property
+    def background(self) -> bool:
+        """Whether this is the worktree of a background run."""
+        return (self.git_dir / "dmx" / "background").exists()
+
+    @property
+    def on_base(self) -> bool:
+        # git lets only one worktree hold the base branch, so a background run starts detached from it.
+        return self.branch == self.base or (self.branch is None and self.background)
+
+    @property
+    def on_work_branch(self) -> bool:
+        return self.branch not in (None, self.base, self.production)
+
+    def tip(self, branch: str) -> str | None:
+        """A shared branch's commit: origin's as last fetched, else the local one."""
+        commit_of = self.git.commit_of
+        return commit_of(f"refs/remotes/origin/{branch}") or commit_of(f"refs/heads/{branch}")
+
+    def fork_point(self, branch: str) -> str | None:
+        """The newest commit that HEAD shares with a branch."""
+        key = f"fork {branch}"
+        if key not in self.memo:
+            tip = self.tip(branch)
+            self.memo[key] = tip and self.git.ask("merge-base", "HEAD", tip)
+        found: str | None = self.memo[key]
+        return found
+
+    def in_repo(self, path: Path) -> str:
+        """A path as git spells it."""
+        return path.relative_to(self.top).as_posix()
+
+    def show(self, path: Path) -> str:
+        """A path as a reply spells it."""
+        return path.relative_to(self.root).as_posix()

@@ -1,0 +1,87 @@
+"""The review of this code found the spec met, and the runner's results prove each criterion."""
+
+import re
+import time
+from collections import Counter
+
+from dmx.errors import DmxError
+from dmx.evidence import review, suite, tree
+from dmx.project.tickets import Ticket
+from dmx.validators._contract import Json, finding, main, result
+
+CHECKS = (
+    "scope_matches_spec",
+    "no_regressions",
+    "edge_cases_addressed",
+    "criteria_proven",
+    "criteria_reported",
+)
+
+
+def check(ticket: Ticket, context: Json) -> Json:
+    try:
+        report = current_report(ticket, context)
+    except DmxError as error:
+        return result([finding(name, False, str(error), reworkable=False) for name in CHECKS])
+    results = None
+    if ticket.spec.criteria:
+        results = suite.result(
+            ticket.ws, context["timeout_seconds"], context.get("started_at", time.time())
+        ).tests
+    return result(opinions(report) + proofs(review.prove(ticket, report, results)))
+
+
+def current_report(ticket: Ticket, context: Json) -> Json:
+    """The report, if it is about this code, or about the code before edits that a person then approved."""
+    ws, report = ticket.ws, review.load(ticket)
+    named = str(report.get("commit", ""))
+    commit = ws.git.commit_of(named) if re.fullmatch("[0-9a-f]{7,64}", named) else None
+    if not commit or tree.code_of(ws, commit) not in (tree.snapshot(ws).code, context.get("reviewed_code")):
+        raise DmxError(
+            f"The report is about other code (commit {named[:12] or 'missing'}). Commit any changes, review "
+            f"again, and set its `commit` to HEAD, now {ws.head}."
+        )
+    return report
+
+
+def opinions(report: Json) -> list[Json]:
+    """The model's own findings."""
+
+    def described(items: list[Json], lead: str) -> list[str]:
+        texts = ((item.get("item") or item.get("description"), item.get("evidence")) for item in items)
+        return [f"{lead}: {what}" + (f" ({why})" if why else "") for what, why in texts]
+
+    unmet = [item for item in report["scope_items"] if item.get("verdict") not in ("covered", "partial")]
+    scope = described(unmet, "Missing") + described(report["scope_creep"], "Beyond the spec")
+    open_cases = [case for case in report["edge_cases"] if case.get("addressed") is not True]
+    found = [
+        ("scope_matches_spec", scope, f"{len(report['scope_items'])} scope items met"),
+        ("no_regressions", described(report["regressions"], "Regression"), "no regression found"),
+        ("edge_cases_addressed", described(open_cases, "Not handled"), "no edge case left open"),
+    ]
+    checks = [
+        finding(name, False, f"{len(faults)} found (model's opinion)", findings=faults)
+        if faults
+        else finding(name, True, f"{fine} (model's opinion)")
+        for name, faults, fine in found
+    ]
+    if not report["scope_items"]:
+        checks[0] = finding("scope_matches_spec", False, "The report lists no scope items.", reworkable=False)
+    return checks
+
+
+def proofs(found: list[review.Proof]) -> list[Json]:
+    """What the runner's results show."""
+    counts = Counter(proof.status for proof in found)
+    tally = ", ".join(f"{count} {status}" for status, count in counts.items()) or "the spec has no criteria"
+    faults = [f"Criterion {proof.number}: {proof.note}" for proof in found if proof.status == "failed"]
+    gap = "The test runner gave no per-test results, so the criteria are unproven. Set `test_report`."
+    gap = gap if counts["unproven"] else "" if found else "The spec has no Acceptance Criteria."
+    return [
+        finding("criteria_proven", not faults, tally, **({"findings": faults} if faults else {})),
+        finding("criteria_reported", not gap, gap or "read from the runner's own report"),
+    ]
+
+
+if __name__ == "__main__":
+    main(check)
