@@ -1,0 +1,29 @@
+"""The dashboard for one person's repo."""
+
+import sys
+
+import click
+
+from dmx.cli.common import say, with_call
+from dmx.errors import DmxError
+from dmx.operations.call import Call
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. Default: a free one.")
+@with_call
+def ui(call: Call, port: int) -> None:
+    """Show this repo's runs in a browser, and approve them there."""
+    try:
+        from dmx.server.dashboard import personal
+    except ModuleNotFoundError as error:
+        raise DmxError(f"dmx ui needs {error.name}. Install dmx with its `server` extra.") from None
+    # An agent can run this command and fetch the link, but has no terminal.
+    on_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+
+    def ready(link: str) -> None:
+        if not on_terminal:
+            say("There is no terminal here, so the pages are read-only and approve nothing.")
+        say(f"Ctrl-C stops dmx ui. Open this link, which works once: {link}")
+
+    personal.serve(call.ws, port, ready, on_terminal=on_terminal)

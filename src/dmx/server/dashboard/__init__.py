@@ -1,0 +1,1 @@
+"""The pages, for a team server and for `dmx ui`."""

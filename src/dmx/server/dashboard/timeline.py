@@ -1,0 +1,53 @@
+"""A job's events, in words."""
+
+from dmx.engine.state import Json, Run
+
+MAX_ENTRIES = 500
+_MAX_DETAIL_CHARS = 2000
+_CHECKED = {"success": ("Checks passed", "good"), "warning": ("Checks passed with warnings", "wait")}
+_PAUSED = {"checks": "Stopped on failed checks", "rework": "Proposed a round of rework"}
+
+
+def of(runs: list[Run]) -> list[Json]:
+    """The latest entries, oldest first. `tone` is good, bad, wait or plain."""
+    entries = []
+    for run in runs:
+        for event in run.events:
+            text, tone, detail = _words(run, event)
+            entry = {"at": str(event.get("at", "")), "loop": run.loop_name, "text": text, "tone": tone}
+            entries.append(entry | {"detail": str(detail)[:_MAX_DETAIL_CHARS]})
+    return sorted(entries, key=lambda entry: entry["at"])[-MAX_ENTRIES:]
+
+
+def _words(run: Run, event: Json) -> tuple[str, str, object]:
+    skill = event.get("skill", "")
+    who = " ".join(
+        form.format(event[key]) for key, form in (("by", "by {}"), ("channel", "({})")) if key in event
+    )
+    match kind := str(event.get("event")):
+        case "started":
+            return f"Started the {run.loop_name} loop", "plain", ""
+        case "advanced":
+            return f"Finished {skill}", "plain", ""
+        case "paused":
+            return _PAUSED.get(event.get("why", ""), f"Gate opened{skill and ' after '}{skill}"), "wait", ""
+        case "approved":
+            return f"Approved {who}", "good", "\n".join(event.get("accepted", []))
+        case "rejected":
+            return f"Sent back {who}", "bad", event.get("reason", "")
+        case "waived":
+            return f"Waived {event.get('check')} {who}", "wait", event.get("reason", "")
+        case "checked":
+            text, tone = _CHECKED.get(event.get("outcome", ""), ("Checks failed", "bad"))
+            return text, tone, ", ".join(event.get("failed", []))
+        case "cancelled":
+            return f"Cancelled {who}", "bad", ""
+        case "step":
+            return f"The agent worked on {skill}", "plain", _usage(event)
+    return f"{kind.replace('_', ' ').capitalize()} {who}", "plain", event.get("reason", "")
+
+
+def _usage(event: Json) -> str:
+    tokens = event.get("input_tokens", 0) + event.get("output_tokens", 0)
+    cost = event.get("cost_usd")
+    return ", ".join([f"{tokens:,} tokens"] * bool(tokens) + ([f"${cost:.2f}"] if cost else []))

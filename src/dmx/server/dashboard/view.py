@@ -1,0 +1,98 @@
+"""All that a run's page shows of its checkout, as JSON. Workers store it; `dmx ui` builds it per request."""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+from dmx.engine import concerns, steps, store
+from dmx.engine.session import Session
+from dmx.engine.state import BY_HAND, Json
+from dmx.errors import DmxError
+from dmx.operations import proof
+from dmx.project import tickets
+from dmx.project.workspace import Workspace
+from dmx.server.dashboard import diff, timeline
+
+
+@dataclass
+class View:
+    job_id: str = ""
+    branch: str | None = None
+    summary: str | None = None
+    ticket: str | None = None
+    stages: dict[str, str] = field(default_factory=dict)
+    loop: str | None = None
+    skill: str | None = None
+    tasks_done: int = 0
+    tasks_total: int = 0
+    pr: Json | None = None
+    gate: Json | None = None
+    """The fields of the engine's Gate, its token among them."""
+    spec: str = ""
+    tasks: str = ""
+    questions: list[Json] = field(default_factory=list)
+    diff: list[Json] = field(default_factory=list)
+    diff_more: int = 0
+    """How many changed files are not listed."""
+    evidence: str = ""
+    timeline: list[Json] = field(default_factory=list)
+    runs: list[Json] = field(default_factory=list)
+    problem: str | None = None
+    """Why the checkout could not be read. Such a view has no gate, so nothing can be approved from it."""
+
+
+def build(ws: Workspace, *, settle: bool = False) -> Json:
+    """The fields of a View. It takes the checkout's lock, and notes the gate's concerns as shown.
+
+    With `settle` it first collects or starts the checks, which a driver does for its own run.
+    """
+    try:
+        refuse_links_out(ws)
+        with store.locked(ws):
+            ws.refresh()
+            session = Session(ws)
+            live = session.job.live
+            if settle or (live and live.loop_name not in session.job.rules.loops):
+                session.settle()
+            view = _of(session)
+    except DmxError as error:
+        view = View(problem=str(error))
+    # A file name need not be UTF-8, and a page or a database must be.
+    data: Json = json.loads(json.dumps(vars(view), ensure_ascii=False).encode(errors="replace"))
+    return data
+
+
+def refuse_links_out(ws: Workspace) -> None:
+    """An agent could link a ticket file to one that only the server may read."""
+    jobs = ws.dmx / "jobs"
+    for paths in ([ws.dmx, jobs], ws.dmx.glob("*.md"), jobs.glob("*"), jobs.glob("*/*")):
+        for path in paths:
+            if path.is_symlink() and not (path.exists() and path.resolve().is_relative_to(ws.top)):
+                raise DmxError(f"{ws.show(path)} links to a file outside the checkout. Make it a plain file.")
+
+
+def _of(session: Session) -> View:
+    job, ticket, gate = session.job, session.ticket, steps.show(session)
+    run = job.live or (job.runs[-1] if job.runs else None)
+    names = dict.fromkeys([*job.rules.stages, *(each.loop_name for each in job.runs)])
+    view = View(
+        job_id=job.id,
+        branch=session.ws.branch,
+        stages={name: concerns.stage_state(job, name) for name in names if name != BY_HAND},
+        loop=run.loop_name if run else None,
+        skill=run.skill if run else None,
+        pr=job.pr,
+        gate=asdict(gate) if gate else None,
+        timeline=timeline.of(job.runs),
+        runs=[vars(each) for each in job.runs],
+    )
+    # Until a run has made its branch, the files at the root are an earlier ticket's.
+    if not job.pending:
+        spec, plan = ticket.spec, ticket.plan
+        view.summary, view.ticket = spec.summary, spec.ticket
+        view.spec, view.tasks = ticket.text(tickets.SPEC) or "", ticket.text(tickets.TASKS) or ""
+        view.questions = [asdict(question) for question in spec.questions]
+        view.tasks_done = sum(task.done for task in plan.tasks)
+        view.tasks_total = sum(task.done or not task.optional for task in plan.tasks)
+        view.evidence = proof.section(session) if job.runs else ""
+    view.diff, view.diff_more = diff.since(session.ws, ticket.fork_point)
+    return view
