@@ -1,0 +1,43 @@
+"""`dmx verify`: the check that CI runs on a pull request."""
+
+import os
+from pathlib import Path
+
+import click
+
+from dmx.cli.common import json_option, say, say_json, with_call
+from dmx.operations.call import Call
+
+
+@click.command()
+@click.option("--base", metavar="REF", help="The branch that the PR goes into, such as origin/main.")
+@click.option("--allow-unattended", is_flag=True, help="Count approvals that no person gave.")
+@click.option("--accept-changes", is_flag=True, help="Accept changed rules, weakened tests and waivers.")
+@click.option("--summary", type=click.Path(dir_okay=False, path_type=Path), help="Write Markdown here.")
+@json_option
+@with_call
+def verify(
+    call: Call,
+    base: str | None,
+    allow_unattended: bool,
+    accept_changes: bool,
+    summary: Path | None,
+    as_json: bool,
+) -> None:
+    """Rerun this commit's checks under the base's rules, and confirm its records. Exits with 0 or 1."""
+    from dmx.operations import verify as verifying
+
+    found = verifying.verify(
+        call, base, allow_unattended=allow_unattended, accept_changes=accept_changes, summary=summary
+    )
+    if as_json:
+        say_json({"passed": found.passed, **vars(found)})
+    else:
+        say(found.text())
+    if summary:
+        summary.parent.mkdir(parents=True, exist_ok=True)
+        summary.write_text(found.markdown(), encoding="utf-8")
+    if (step := os.environ.get("GITHUB_STEP_SUMMARY")) and Path(step) != summary:
+        with Path(step).open("a", encoding="utf-8") as file:
+            file.write(found.markdown())
+    click.get_current_context().exit(0 if found.passed else 1)

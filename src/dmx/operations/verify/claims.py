@@ -1,0 +1,186 @@
+"""What a branch's records claim, and whether they bear it out."""
+
+from dataclasses import dataclass
+
+from dmx.engine import concerns, rules, store
+from dmx.engine.definition import Loop
+from dmx.engine.state import BY_HAND, Job, Json, Run
+from dmx.errors import DmxError
+from dmx.operations.verify.branch import Branch, parsed
+from dmx.operations.verify.judge import Filed, Judge
+from dmx.operations.verify.report import Problem, Report
+from dmx.project import spec
+
+_OR_ACCEPT = "or have a maintainer accept the branch without it (--accept-changes)."
+
+
+@dataclass
+class Claim:
+    """One job's runs, as far as this branch wrote them."""
+
+    job: Job
+    ticket: Filed
+    stages: list[tuple[Loop, Run]]
+    """The latest run of each loop that the rules know."""
+    seen: Json | None = None
+    """The last approval or passed check, if it is about this code."""
+
+    @property
+    def binds(self) -> bool:
+        """Whether it says anything about the code. Opening a PR, alone, does not."""
+        return any(_gated_skills(loop) for loop, _ in self.stages)
+
+    @property
+    def reviewed(self) -> tuple[Loop, Run] | None:
+        """The stage that checked the criteria."""
+        checked = (stage for stage in self.stages if stage[1].passed)
+        return next((s for s in checked if any(v.tool == "spec_adherence" for v in s[0].validators)), None)
+
+
+def read(judge: Judge, branch: Branch, report: Report) -> list[Claim]:
+    """The branch's own jobs. The one that is about this code, or else the newest, comes last."""
+    claims = []
+    for job_id, written in branch.records().items():
+        try:
+            claims.append(_claim(judge, branch, job_id, written))
+        except DmxError as error:
+            reason = str(error).replace(str(judge.scratch), ".")
+            report.fail(Problem("record", reason, "Run `dmx status` where the ticket was made, and push."))
+    claims = [claim for claim in claims if claim.job.runs]
+    for claim in claims:
+        claim.seen = _last_sight(judge, branch, claim)
+    return sorted(claims, key=lambda c: (c.binds, c.seen is not None, c.job.runs[-1].timestamp))
+
+
+def confirm(judge: Judge, branch: Branch, claims: list[Claim], report: Report, unattended: bool) -> None:
+    main = claims[-1] if claims else None
+    for claim in claims:
+        _stages(judge, claim, report, shown=claim is main)
+        _approvals(claim, report, unattended)
+    if main and main.binds and not main.seen:
+        reason = "The code changed after it was last approved or checked, or the records are other code's."
+        report.fail(Problem("stale", reason, renewal(main)))
+    if main and main.reviewed:
+        _criteria_kept(branch, main, main.reviewed[1], report)
+    for name in judge.settings.stages if branch.has_own_code else []:
+        if name not in report.stages:
+            reason = f"Stage {name} did not run, and require_stages demands it."
+            report.for_maintainer("stage", reason, f"{_start(judge.loop(name), name)}, {_OR_ACCEPT}")
+
+
+def renewal(claim: Claim) -> str:
+    """The one step that renews the evidence."""
+    if claim.reviewed:
+        return f'Call run_loop("{claim.reviewed[0].name}"): it renews the evidence and updates the PR.'
+    return "Call open_pr and approve at its gate."
+
+
+def _claim(judge: Judge, branch: Branch, job_id: str, written: set[str]) -> Claim:
+    ticket = Filed(judge, branch, job_id)
+    runs = [run for run in store.read_runs(ticket.folder) if run.file_name in written]
+    for run in runs:
+        if not all(map(_is_event, run.events)):
+            raise DmxError(f"The events of {judge.show(ticket.folder / run.file_name)} are damaged.")
+    latest = {run.loop_name: run for run in runs if run.loop_name != BY_HAND}
+    stages = [(loop, run) for name, run in latest.items() if (loop := judge.loop(name))]
+    return Claim(Job(job_id, runs), ticket, stages)
+
+
+def _is_event(event: object) -> bool:
+    def is_usual(key: str, value: object) -> bool:
+        if key in ("accepted", "findings"):
+            return isinstance(value, list) and all(isinstance(item, str) for item in value)
+        return isinstance(value, str) or key not in ("event", "skill", "channel", "check", "code")
+
+    return isinstance(event, dict) and all(is_usual(*item) for item in event.items())
+
+
+def _last_sight(judge: Judge, branch: Branch, claim: Claim) -> Json | None:
+    sights = []
+    for run in claim.job.runs:
+        loop = judge.loop(run.loop_name)
+        # A loop that checks nothing, or only that the PR is out, cannot vouch for code.
+        vouches = loop and loop.has_required_check and _gated_skills(loop)
+        for event in run.events:
+            passed = event.get("event") == "checked" and event.get("outcome") in ("success", "warning")
+            if event.get("event") == "approved" or (passed and vouches):
+                sights.append((event, run))
+    if not sights:
+        return None
+    event, run = sorted(sights, key=lambda sight: str(sight[0].get("at")))[-1]
+    same = event.get("change") == branch.change or branch.grew_from(event.get("code", ""), run.file_name)
+    return event if same else None
+
+
+def _stages(judge: Judge, claim: Claim, report: Report, *, shown: bool) -> None:
+    """Each loop that was begun, and each that it chains to, has passed."""
+    job, loops = claim.job, {loop.name: loop for loop, _ in claim.stages}
+    line = list(loops.values())
+    for loop in line:
+        following = judge.loop(name) if (name := loop.chains.get("success")) else None
+        if following and following not in line and not following.require_branch:
+            line.append(following)
+    states = {}
+    for loop in line:
+        state = concerns.stage_state(job, loop.name)
+        if rules.PR_SKILL in loop.skills:
+            if any(run.status == "complete" for run in job.runs if run.loop_name == loop.name):
+                states[loop.name] = "passed" if state == "passed" else "opened the PR"
+            continue
+        states[loop.name], said = state, f"Stage {loop.name} {state}"
+        if state != "passed" and said in job.accepted:
+            report.for_maintainer("stage", f"{said}.", f"{_start(loop, loop.name)}, {_OR_ACCEPT}")
+        elif state != "passed":
+            fix = "Call open_pr and approve at its gate" if loop.require_branch else _start(loop, loop.name)
+            report.fail(Problem("stage", f"{said}.", f"{fix}."))
+    if shown:
+        report.stages = states
+        if unknown := {run.loop_name for run in job.runs} - loops.keys() - {BY_HAND}:
+            report.notes.append(f"The rules do not have these loops: {', '.join(sorted(unknown))}.")
+        report.notes += [
+            f"Accepted at a gate: {concern}"
+            for concern in sorted(job.accepted)
+            if concern.startswith(("Approved ", "Ticked "))
+            or (concern.startswith("Stage ") and concern.split()[1] not in states)
+        ]
+
+
+def _approvals(claim: Claim, report: Report, unattended: bool) -> None:
+    channels = [event.get("channel", "unattended") for event in claim.job.events("approved")]
+    for channel in channels:
+        report.approvals[channel] = report.approvals.get(channel, 0) + 1
+    if (count := channels.count("unattended")) and not unattended:
+        reason = f"No person gave {count} of the approvals: they are unattended."
+        report.fail(Problem("unattended", reason, "If the team allows that, verify with --allow-unattended."))
+    for loop, run in claim.stages:
+        approved = {event.get("skill") for event in run.events if event.get("event") == "approved"}
+        approved -= {event.get("skill") for event in run.events if event.get("event") == "advanced"}
+        missing = [skill for skill in _gated_skills(loop) if skill not in approved]
+        if loop.human_gate and missing and run.status == "complete":
+            reason = f"Loop {loop.name} has a gate, and its run has no approval after {', '.join(missing)}."
+            if loop.require_branch:
+                report.for_maintainer("approval", reason, f"{_start(loop, loop.name)}, {_OR_ACCEPT}")
+            else:
+                report.fail(Problem("approval", reason, f"{_start(loop, loop.name)} with its gate on."))
+
+
+def _criteria_kept(branch: Branch, claim: Claim, run: Run, report: Report) -> None:
+    """The hashes in a record leave the spec out, so history has to show that it stood still."""
+    ws, job_id = branch.ws, claim.job.id
+    record = ws.in_repo(ws.dmx / "jobs" / job_id / run.file_name)
+    commits = ws.git.run("rev-list", f"{branch.fork}..{branch.head}", "--", f":(literal){record}").split()
+    then = parsed(branch.spec_at(commits[-1], job_id)).criteria if commits else []
+    lost = spec.rewritten_criteria([each.text for each in then], [c.text for c in claim.ticket.spec.criteria])
+    if lost := [text for text in lost if not any(each.endswith(f": {text}") for each in claim.job.accepted)]:
+        reason = f"Criteria were rewritten or removed after loop {run.loop_name} passed."
+        report.fail(Problem("stale", reason, renewal(claim), lost))
+
+
+def _gated_skills(loop: Loop) -> tuple[str, ...]:
+    """From create-pr on, the PR's review is the gate."""
+    return loop.skills[: loop.skills.index(rules.PR_SKILL)] if rules.PR_SKILL in loop.skills else loop.skills
+
+
+def _start(loop: Loop | None, name: str) -> str:
+    where = " on the base branch, as a new ticket" if loop and loop.require_branch else ""
+    return f'Call run_loop("{name}"){where}'

@@ -1,0 +1,94 @@
+"""What `dmx verify` found, for a terminal and as Markdown."""
+
+from dataclasses import dataclass, field
+
+from dmx.evidence.review import Proof
+from dmx.operations.proof import criteria_table, plain
+
+MAX_LISTED = 100
+_ACCEPT = "Undo it, or have a maintainer accept it (--accept-changes)."
+
+
+@dataclass
+class Problem:
+    kind: str
+    """check, stage, approval, unattended, stale, record, change or waiver."""
+    reason: str
+    fix: str
+    details: list[str] = field(default_factory=list)
+    output: str = ""
+
+
+@dataclass
+class Report:
+    head: str
+    base: str
+    accept_changes: bool
+    rules: str = "base"
+    """Whose rules judged: the base's, or the branch's once its changes to them are accepted."""
+    stages: dict[str, str] = field(default_factory=dict)
+    approvals: dict[str, int] = field(default_factory=dict)
+    """How many came through each channel."""
+    checks: dict[str, str] = field(default_factory=dict)
+    criteria: list[Proof] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    accepted: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    def fail(self, problem: Problem) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+    def for_maintainer(self, kind: str, reason: str, fix: str = _ACCEPT) -> None:
+        """A failure that --accept-changes lifts."""
+        if not self.accept_changes:
+            self.fail(Problem(kind, reason, fix))
+        elif reason not in self.accepted:
+            self.accepted.append(reason)
+
+    def text(self) -> str:
+        lines = [self._title(), *self._facts()]
+        lines += [f"Criterion {proof.number}: {proof.status}" for proof in self.criteria]
+        lines += [f"Accepted: {text}" for text in self.accepted] + [f"Note: {text}" for text in self.notes]
+        # A CI runner obeys a line that begins with `::`, so nothing from the branch may begin one.
+        lines = [" ".join(line.split()) for line in lines]
+        for problem in self.problems:
+            lines += ["", f"FAILED: {' '.join(problem.reason.split())}"]
+            lines += [f"  | {line}" for line in "\n".join([*problem.details, problem.output]).splitlines()]
+            lines.append(f"  Fix: {problem.fix}")
+        return "\n".join(lines)
+
+    def markdown(self) -> str:
+        lines = [f"## {plain(self._title())}", ""]
+        for problem in self.problems[:MAX_LISTED]:
+            lines.append(f"- **{plain(problem.reason)}** {plain(problem.fix)}")
+            lines += [f"  - {plain(detail)}" for detail in problem.details]
+        lines += _more(len(self.problems)) + [""] * bool(self.problems) + criteria_table(self.criteria)
+        lines += [f"- {plain(fact)}" for fact in self._facts()]
+        for label, items in (("Accepted by a maintainer", self.accepted), ("Notes", self.notes)):
+            if items:
+                lines += ["", f"### {label}", "", *(f"- {plain(item)}" for item in items[:MAX_LISTED])]
+                lines += _more(len(items))
+        return "\n".join(lines) + "\n"
+
+    def _title(self) -> str:
+        return f"dmx verify {'passed' if self.passed else 'FAILED'}: {self.head[:7]} against {self.base}"
+
+    def _facts(self) -> list[str]:
+        rules = "the base's" if self.rules == "base" else "this branch's, as accepted"
+        stages = "; ".join(f"{name} {state}" for name, state in self.stages.items())
+        approvals = ", ".join(f"{count} {channel}" for channel, count in self.approvals.items())
+        return [
+            f"Rules: {rules}",
+            f"Stages: {stages or 'none claimed'}",
+            f"Approvals: {approvals or 'none'}",
+            *(f"Reran {name}: {said}" for name, said in self.checks.items()),
+        ]
+
+
+def _more(count: int) -> list[str]:
+    return [f"- and {count - MAX_LISTED} more, in the log"] * (count > MAX_LISTED)

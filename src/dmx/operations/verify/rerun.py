@@ -1,0 +1,143 @@
+"""Running the checks again, on this code and with nothing taken from the records."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dmx.engine import rules, runner, steps, verdict
+from dmx.engine.definition import DEFAULT_TIMEOUT_SECONDS, Loop, Validator
+from dmx.engine.state import Json, Run
+from dmx.engine.verdict import Check
+from dmx.errors import DmxError
+from dmx.evidence import review, suite, tree
+from dmx.hosts import files
+from dmx.operations.verify.claims import Claim, renewal
+from dmx.operations.verify.judge import Judge
+from dmx.operations.verify.report import Problem, Report
+from dmx.project.tickets import SPEC, TASKS
+from dmx.validators import spec_adherence
+
+_BEFORE_CODE = {"create-ticket", "plan"}
+_PROVEN = ("criteria_proven", "criteria_reported")
+_FINDINGS = 20
+
+
+def rerun(judge: Judge, claim: Claim, waivers: list[Json], report: Report) -> None:
+    # A custom validator that is built on the bundled ones would find a cached pass too.
+    shutil.rmtree(judge.local / "results", ignore_errors=True)
+    codes = {tree.code_of(judge, "HEAD"), (claim.seen or {}).get("code", "")}
+    checks = [check for each in _validators(judge, claim) for check in _checks(judge, claim, *each, report)]
+    for check in checks:
+        if check.state == "failed" and any(_covers(each, check, codes) for each in waivers):
+            check.state = "waived"
+        elif check.state == "failed":
+            report.fail(_problem(check, claim))
+        if check.state != "passed" or check.name not in report.checks:
+            report.checks[check.name] = f"{check.state}, {check.message}".rstrip(", ")
+    for waiver in waivers:
+        name = waiver.get("check")
+        said = f"{name} was waived by {waiver.get('by')} ({waiver.get('channel')}): {waiver.get('reason')}"
+        if {check.state for check in checks if check.name == name} == {"passed"}:
+            report.notes.append(f"{said}. It passes now.")
+        else:
+            report.for_maintainer("waiver", said, "Have a maintainer accept the waiver (--accept-changes).")
+
+
+def _validators(judge: Judge, claim: Claim) -> Iterator[tuple[Loop, Run, Validator]]:
+    """The tests, once, and what the claimed stages ask of the code."""
+    stages = [
+        (loop, run)
+        for loop, run in reversed(claim.stages)
+        if run.passed and rules.PR_SKILL not in loop.skills and not set(loop.skills) <= _BEFORE_CODE
+    ]
+    found = [(loop, run, each) for loop, run in stages for each in loop.validators]
+    # The strictest of the stages' demands on the tests is the one that holds.
+    tests = [each for each in found if each[2].tool == "run_tests"] or [_tests_alone(judge, claim)]
+    yield max(tests, key=lambda each: sum((each[2].checks or {"": True}).values()))
+    for each in found:
+        tool = each[2].tool
+        if tool == "spec_adherence" or (tool != "run_tests" and not runner.is_bundled(judge, tool)):
+            yield each
+
+
+def _tests_alone(judge: Judge, claim: Claim) -> tuple[Loop, Run, Validator]:
+    usual = judge.loop("validate")
+    limits = [
+        each.timeout_seconds for each in (usual.validators if usual else ()) if each.tool == "run_tests"
+    ]
+    checks = {"tests_pass": True} if runner.is_bundled(judge, "run_tests") else {}
+    tests = Validator("run_tests", max(limits, default=DEFAULT_TIMEOUT_SECONDS), checks)
+    return Loop("verify", ()), Run("verify", claim.job.id), tests
+
+
+def _checks(
+    judge: Judge, claim: Claim, loop: Loop, run: Run, validator: Validator, report: Report
+) -> list[Check]:
+    if not runner.is_bundled(judge, validator.tool):
+        with _files_at_root(claim):
+            output = runner.run_one(claim.ticket, validator, _request(claim, loop, run))
+    elif validator.tool == "run_tests":
+        output = runner.run_one(claim.ticket, validator, _request(claim, loop, run))
+    else:
+        output = _criteria(judge, claim, validator, report)
+        proven = {name: required for name, required in validator.checks.items() if name in _PROVEN}
+        if validator.checks and not proven:
+            return []
+        validator = replace(validator, checks=proven)
+    return verdict.judge(replace(loop, validators=(validator,)), [output], [], "").checks
+
+
+def _request(claim: Claim, loop: Loop, run: Run) -> Json:
+    asked = runner.request(claim.ticket, claim.job, replace(run, validation_started_at=None), loop)
+    context = asked["loop_context"]
+    context["branch"] = claim.ticket.spec.branch or context["branch"]
+    context["reviewed_code"] = (claim.seen or {}).get("code")
+    return asked
+
+
+def _criteria(judge: Judge, claim: Claim, validator: Validator, report: Report) -> Json:
+    try:
+        written = review.load(claim.ticket)
+    except DmxError as error:
+        return {"tool": validator.tool, "error": True, "message": str(error)}
+    ran = suite.cached(judge, since=0) or suite.result(judge, validator.timeout_seconds, time.time())
+    report.criteria = review.prove(claim.ticket, written, ran.tests)
+    for doubt in review.doubts(report.criteria):
+        if doubt in claim.job.accepted:
+            report.notes.append(f"Accepted at a gate: {doubt}")
+        else:
+            report.fail(Problem("check", f"{doubt}. No person accepted that.", renewal(claim)))
+    report.notes += [
+        f"{each['name']}, not rerun: {'; '.join([each['message'], *each.get('findings', [])])}"
+        for each in spec_adherence.opinions(written)
+    ]
+    checks = spec_adherence.proofs(report.criteria)
+    return {"tool": validator.tool, "pass": all(check["pass"] for check in checks), "checks": checks}
+
+
+def _covers(waiver: Json, check: Check, codes: set[str]) -> bool:
+    """Even on the code that it was given for, a waiver does not stretch to a failure that it did not name."""
+    named = set(waiver.get("findings", []))
+    within = set(check.findings) <= named and bool(check.findings) == bool(named)
+    by_person = waiver.get("channel") in steps.WAIVING_CHANNELS
+    return within and by_person and any(verdict.covers(waiver, check, code) for code in codes)
+
+
+def _problem(check: Check, claim: Claim) -> Problem:
+    then = renewal(claim) if claim.binds else "Push."
+    fix = f"Fix that and commit. {then}"
+    return Problem("check", f"{check.name}: {check.message}", fix, check.findings[:_FINDINGS], check.output)
+
+
+@contextlib.contextmanager
+def _files_at_root(claim: Claim) -> Iterator[None]:
+    """Users' validators open `.dmx/spec.md` and `.dmx/tasks.md`, so they are lent for that time."""
+    ticket = claim.ticket
+    with contextlib.ExitStack() as lent:
+        for name in (SPEC, TASKS):
+            if ticket.path(name).exists() and not (ticket.ws.dmx / name).exists():
+                lent.callback((ticket.ws.dmx / name).unlink, missing_ok=True)
+                files.write_bytes(ticket.ws.dmx / name, ticket.path(name).read_bytes())
+        yield
