@@ -148,7 +148,7 @@ def is_open(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def start_dmx(stack, folder, provider):
+def start_dmx(stack, folder, provider, database_url=None):
     gateway = {
         "providers": [
             {"format": name, "base_url": provider, "api_key_env": "PROVIDER_KEY"}
@@ -158,7 +158,7 @@ def start_dmx(stack, folder, provider):
         "budgets": [{"per": "user", "usd": 100_000}, {"per": "team", "usd": 1_000_000}],
         "rate_limits": [{"per": "user", "requests_per_minute": 10_000_000}],
     }
-    (folder / "server.yaml").write_text(json.dumps({"gateway": gateway}))
+    (folder / "server.yaml").write_text(json.dumps({"gateway": gateway, "database_url": database_url}))
     token = subprocess.check_output(
         [*DMX, "admin", "add-user", "bench", "--data", folder], text=True
     ).split()[-1]
@@ -258,6 +258,7 @@ async def measure(direct, proxies, options):
         "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         "python": platform.python_version(),
         "litellm": LITELLM_VERSION,
+        "database": "postgres" if options.database_url else "sqlite",
         "cases": cases,
         "memory_mb": memory,
         "worst_ratios": worst,
@@ -275,7 +276,7 @@ def run(options):
         stack.callback(provider.terminate)
         direct = Target(f"http://127.0.0.1:{port}", "made-up-key", provider.pid)
         proxies = {
-            "dmx": start_dmx(stack, folder, direct.url),
+            "dmx": start_dmx(stack, folder, direct.url, options.database_url),
             "litellm": start_litellm(stack, folder, direct.url, program),
         }
         result = asyncio.run(measure(direct, proxies, options))
@@ -287,7 +288,7 @@ def run(options):
 
 def show(result):
     print(f"{result['machine']}; LiteLLM {result['litellm']}. Each cell: dmx / LiteLLM (times better)")
-    print(f"{'':20}{'Added latency, ms':26}{'Requests a second':26}CPU a request, ms")
+    print(f"{'':20}{'Added latency, ms':30}{'Requests a second':30}CPU a request, ms")
     columns = {
         "added_ms": "added_latency",
         "requests_per_second": "requests_per_second",
@@ -295,10 +296,10 @@ def show(result):
     }
     for name, case in result["cases"].items():
         cells = [
-            f"{case['dmx'][key]:.1f} / {case['litellm'][key]:.1f} ({case['ratios'][ratio]:.1f}x)"
+            f"{case['dmx'][key]:.2f} / {case['litellm'][key]:.2f} ({case['ratios'][ratio]:.1f}x)"
             for key, ratio in columns.items()
         ]
-        print(f"{name:20}" + "".join(f"{cell:26}" for cell in cells).rstrip())
+        print(f"{name:20}" + "".join(f"{cell:30}" for cell in cells).rstrip())
     memory = result["memory_mb"]
     print(f"Memory, MB: {memory['dmx']:.0f} / {memory['litellm']:.0f}")
     for key, least in TARGETS.items():
@@ -314,6 +315,7 @@ def main():
     parser.add_argument("--clients", type=int, default=32, help="at once, for requests a second")
     parser.add_argument("--seconds", type=float, default=1.5, help="of load, each round")
     parser.add_argument("--litellm", type=Path, default=tools / "litellm", help="LiteLLM's environment")
+    parser.add_argument("--database-url", help="an empty Postgres database for dmx, in place of SQLite")
     options = parser.parse_args()
     options.litellm = options.litellm.resolve()
     result = run(options)

@@ -131,7 +131,7 @@ def test_no_completed_request_is_missing_after_a_kill(start, provider):
 
 
 def test_a_live_request_keeps_its_hold_and_a_killed_servers_runs_out(start, provider):
-    settings = {"budgets": [{"per": "team", "usd": 0.05}], "lease_seconds": 3, "wait_seconds": 5}
+    settings = {"budgets": [{"per": "team", "usd": 0.05}], "lease_seconds": 5, "wait_seconds": 7}
     doomed, other = start(**settings), start(**settings)
     headers = bearer(other.add_user("ann"))
     provider.reply = Reply([STALL])
@@ -146,8 +146,8 @@ def test_a_live_request_keeps_its_hold_and_a_killed_servers_runs_out(start, prov
     assert [(row.outcome, row.cost) for row in settled(other)] == [("lost", 100_000), ("metered", COST)]
 
 
-def test_a_server_that_was_frozen_puts_its_charge_right(start, provider):
-    settings = {"budgets": [{"per": "team", "usd": 0.05}], "lease_seconds": 30}
+def test_a_server_that_was_taken_for_dead_puts_its_charge_right(start, provider):
+    settings = {"budgets": [{"per": "team", "usd": 0.05}], "lease_seconds": 3600}
     frozen, other, woken = start(**settings), start(**settings | {"lease_seconds": 1}), threading.Event()
     headers = bearer(other.add_user("ann"))
     provider.reply.parts.insert(0, lambda: woken.wait(120))

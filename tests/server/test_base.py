@@ -17,7 +17,7 @@ from support.team import DMX, Postgres, TeamServer, bearer, free_port
 from dmx.cli import server as commands
 from dmx.errors import DmxError
 from dmx.gateway import tables as gateway_tables
-from dmx.server import logs, people, settings, tables
+from dmx.server import database, logs, people, settings, tables
 from dmx.server.access import PUBLIC
 from dmx.server.app import FEATURES, create_app
 from dmx.server.routing import Feature, Route
@@ -84,6 +84,8 @@ def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(data):
     with open_team(data) as team, team.db.begin() as connection:
         options = {"version_table": "dmx_schema", "include_name": ours}
         assert compare_metadata(MigrationContext.configure(connection, opts=options), SCHEMA) == []
+        heads = connection.exec_driver_sql("SELECT version_num FROM dmx_schema").scalars().all()
+        assert heads == [database.newest_revision()]
         connection.exec_driver_sql("INSERT INTO dmx_schema VALUES ('future')")
     with pytest.raises(DmxError, match="newer dmx"), open_team(data):
         pass

@@ -102,6 +102,13 @@ class Lane(Generic[Job, Result]):
         self._queue.put((job, future))
         return future
 
+    async def read(self, job: Job) -> Result:
+        """For a lane that only reads. SQLite's readers wait for no writer and no network, so it is quicker
+        to ask it here than to wake the thread."""
+        if self._engine.dialect.name == "sqlite":
+            return self._attempt([job], again=True)[0]
+        return await self.submit(job)
+
     async def close(self) -> None:
         """Waits for the jobs submitted so far."""
         self._queue.put(None)

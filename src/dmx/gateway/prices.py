@@ -24,9 +24,11 @@ _MOST = 10**6 * NANO
 class _Rates:
     price: ModelPrice
     window: int
+    per_request: float
+    plain_input: float
     dearest_input: float
     dearest_output: float
-    """Billionths of a dollar for a token, at the highest tier and the dearest kind of caching."""
+    """In billionths of a dollar. The dearest token is at the highest tier and kind of caching."""
 
 
 class Prices:
@@ -49,6 +51,7 @@ class Prices:
             total += max(
                 min(ask.most_input or rates.window, rates.window) * rates.dearest_input
                 + ask.most_output * rates.dearest_output
+                + rates.per_request
                 if (rates := self._rates(model, tier))
                 else 0
                 for tier in {ask.tier, ""}
@@ -56,7 +59,8 @@ class Prices:
         return min(math.ceil(total), _MOST)
 
     def likely_input(self, ask: Ask) -> int:
-        return self.cost(ask, [Used(ask.models[0], ask.likely_input)], ask.tier)
+        rates = self._rates(ask.models[0], ask.tier)
+        return round(ask.likely_input * rates.plain_input) if rates else 0
 
     def cost(self, ask: Ask, parts: list[Used], tier: str) -> int:
         total = 0
@@ -86,7 +90,9 @@ class Prices:
         else:
             return None
         window = (listed and listed.context_window) or _UNKNOWN_WINDOW
-        return _Rates(price, window, _dearest(price, output=False), _dearest(price, output=True))
+        plain = float(price.calc_price(Usage(input_tokens=1))["input_price"] * NANO)
+        fee = float(price.calc_price(Usage())["total_price"] * NANO)
+        return _Rates(price, window, fee, plain, _dearest(price, output=False), _dearest(price, output=True))
 
     def _listed(self, model: str) -> ModelInfo | None:
         """At the provider with this address or, failing that, at the model's maker."""

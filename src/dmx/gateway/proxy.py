@@ -117,7 +117,7 @@ class Gateway:
         token = next((value.decode("latin-1") for value in offered if value.startswith(b"dmx")), "")
         query = RUN_TOKEN_HOLDER if token.startswith(RUN_TOKEN_PREFIX) else self._token_holder
         token_digest = digest(token)
-        caller = await self._holders.submit((query, token_digest)) if token else None
+        caller = await self._holders.read((query, token_digest)) if token else None
         if caller is None:
             raise Refused("token", "Send a valid dmx token as the API key. This one is unknown or has ended.")
         if caller.role == "viewer":

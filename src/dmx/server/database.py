@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from dmx.errors import DmxError
@@ -70,7 +70,17 @@ def _sqlite(path: Path) -> Engine:
     return engine
 
 
+def newest_revision() -> str:
+    """Migrations form one line, and each file is named NUMBER_REVISION.py."""
+    return max((Path(__file__).parent / "migrations" / "versions").glob("*.py")).stem.partition("_")[2]
+
+
 def _migrate(connection: Connection) -> None:
+    # Alembic stays in memory once imported, and is a tenth of the server's size.
+    if inspect(connection).has_table("dmx_schema"):
+        applied = connection.exec_driver_sql("SELECT version_num FROM dmx_schema").scalars().all()
+        if applied == [newest_revision()]:
+            return
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
