@@ -17,10 +17,11 @@ from support.team import DMX, Postgres, TeamServer, bearer, free_port
 from dmx.cli import server as commands
 from dmx.errors import DmxError
 from dmx.gateway import tables as gateway_tables
-from dmx.server import database, logs, people, settings, tables
+from dmx.server import database, logs, people, settings
 from dmx.server.access import PUBLIC
 from dmx.server.app import FEATURES, create_app
 from dmx.server.routing import Feature, Route
+from dmx.server.runs import tables
 from dmx.server.team import open_team
 
 SCHEMA = [tables.metadata, gateway_tables.metadata]

@@ -22,6 +22,9 @@ from pathlib import Path
 import httpx2
 
 from dmx.server import people
+from dmx.server.runs import repos
+from dmx.server.runs.records import ACTIVE, Repo
+from dmx.server.runs.service import Runs
 from dmx.server.team import open_team
 
 DMX = [sys.executable, "-m", "dmx"]
@@ -58,7 +61,7 @@ class TeamServer:
     def __enter__(self):
         self.start()
         self.team = self._opened.enter_context(open_team(self.data))
-        self.http = self.client()
+        self.http, self.runs = self.client(), Runs(self.team)
         return self
 
     def __exit__(self, *_):
@@ -107,6 +110,16 @@ class TeamServer:
         people.add_user(self.team.db, "test", name, role)
         return people.new_token(self.team.db, "test", name)
 
+    def add_repo(self, name, url, **options):
+        return repos.save(self.team.db, "test", Repo(name, str(url), **options))
+
+    def wait_for_run(self, run, status, seconds=180):
+        """The run at its next stop, which must have this status."""
+        wait_for(lambda: self.runs.get(run).status not in ACTIVE, f"run {run} to stop", seconds)
+        found = self.runs.get(run)
+        assert found.status == status, f"{found}\n{self.runs.log(run)[0]}\n{self.log()[-3000:]}"
+        return found
+
     def link(self, name):
         return self.url + people.new_link(self.team.db, "test", name)
 
@@ -116,6 +129,38 @@ class TeamServer:
         assert page.status_code == 200, page.text
         client.headers["x-csrf-token"] = re.search(r'name="csrf" value="(\w+)"', page.text)[1]
         return client
+
+
+class WorkerProcess:
+    """A `dmx worker` with a data folder of its own, as on another machine."""
+
+    def __init__(self, server, name):
+        self.name, self.env, self.data = name, server.env, server.data.with_name(f"{server.data.name}-{name}")
+        self.data.mkdir()
+        settings = json.loads((server.data / "server.yaml").read_text()) | {"public_url": server.url}
+        (self.data / "server.yaml").write_text(json.dumps(settings))
+        self._log = self.data.with_name(f"{self.data.name}.log")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        with self._log.open("ab") as log:
+            command = [*DMX, "worker", "--data", str(self.data), "--id", self.name]
+            self.process = subprocess.Popen(
+                command, env=os.environ | self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def log(self):
+        return self._log.read_text()
 
 
 class Postgres:

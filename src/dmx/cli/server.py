@@ -1,13 +1,15 @@
-"""`dmx server`, `dmx admin` and `dmx cost`."""
+"""`dmx server`, `dmx worker`, `dmx admin` and `dmx cost`."""
 
 import getpass
 import json
+import signal
+import threading
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from dmx.server.people import Role
     from dmx.server.team import Team
 
-_EXTRA = ("aiohttp", "alembic", "genai_prices", "jinja2", "orjson", "prometheus_client", "sqlalchemy")
+_EXTRA = ("aiohttp", "alembic", "dbos", "genai_prices", "jinja2", "orjson", "prometheus_client", "sqlalchemy")
 _ROLE = click.Choice(["viewer", "developer", "admin"])
 _DAY = click.DateTime(["%Y-%m-%d"])
 _COST_COLUMNS = {
@@ -72,9 +74,26 @@ def server(data: Path, host: str | None, port: int | None) -> None:
         serve(team, host or settings.host, settings.port if port is None else port, ready)
 
 
+@click.command()
+@data_option
+@click.option("--id", "name", help="Keep it the same across restarts.  [default: from the host and --data]")
+def worker(data: Path, name: str | None) -> None:
+    """Work on the team server's runs. The data folder needs the server's server.yaml."""
+    with open_data(data) as team:
+        from dmx.server import logs
+        from dmx.server.runs.worker import Worker, default_id
+
+        logs.configure(team.settings.log_level)
+        working = Worker(team, name or default_id(team, "worker"))
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            # In a thread, since the signal may arrive while this one holds the event's lock.
+            signal.signal(stop, lambda *_: threading.Thread(target=working.stopping.set).start())
+        working.work(lambda: click.echo(f"dmx worker {working.id} is ready"))
+
+
 @click.group()
 def admin() -> None:
-    """Manage the team server's users. Works whether or not the server is running."""
+    """Manage the team server's users and repos. Works whether or not the server is running."""
 
 
 @admin.command("add-user")
@@ -163,6 +182,65 @@ def remove_user(name: str, data: Path) -> None:
 
         people.remove_user(team.db, actor(), name)
     click.echo(f"Removed {name}.")
+
+
+@admin.command("add-repo")
+@click.argument("name")
+@click.argument("url")
+@click.option("--agent", default="claude", show_default=True, help="claude, codex, copilot or gemini.")
+@click.option("--agent-command", default="", help="A shell command to run in place of an agent.")
+@click.option("--model", default="", help="The agent's model.")
+@click.option("--github", default="", metavar="OWNER/NAME", help="Where the URL does not tell.")
+@click.option("--label", default="dmx", show_default=True, help="The label on an issue that starts a run.")
+@data_option
+def add_repo(data: Path, **given: Any) -> None:
+    """Allow runs on a repo, or replace its entry."""
+    with open_data(data, create=True) as team:
+        from dmx.server.runs import repos
+        from dmx.server.runs.records import Repo
+
+        repo = repos.save(team.db, actor(), Repo(**given))
+    click.echo(f"Registered {repo.name}." + (f" Its PRs go to {repo.github}." if repo.github else ""))
+
+
+@admin.command("repos")
+@_json_option
+@data_option
+def list_repos(as_json: bool, data: Path) -> None:
+    """List the registered repos, and why any could not be fetched."""
+    with open_data(data) as team:
+        from dmx.server.runs.service import Runs
+
+        repos = Runs(team).repos()
+    if as_json:
+        click.echo(json.dumps([vars(repo) for repo in repos], indent=2))
+        return
+    rows = [(r.name, r.url, r.agent_command or r.agent, r.github, r.fault) for r in repos]
+    _print_table(("Repo", "URL", "Agent", "GitHub", "Fault"), rows)
+
+
+@admin.command("remove-repo")
+@click.argument("name")
+@data_option
+def remove_repo(name: str, data: Path) -> None:
+    """Remove a repo whose runs have all ended. They stay on record."""
+    with open_data(data) as team:
+        from dmx.server.runs import repos
+
+        repos.remove(team.db, actor(), name)
+    click.echo(f"Removed {name}.")
+
+
+@admin.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@data_option
+def backup(file: Path, data: Path) -> None:
+    """Copy the SQLite database to a new file, safely while the server runs."""
+    with open_data(data) as team:
+        from dmx.server import database
+
+        database.back_up(team.db, file)
+    click.echo(f"Wrote {file}.")
 
 
 @admin.command("audit")

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from dmx.server.boundary import Boundary
 from dmx.server.metrics import Metrics
-from dmx.server.routes import gateway, home, signin, system
+from dmx.server.routes import gateway, home, hosted, runs, signin, system, webhook
 from dmx.server.routing import Feature, Guarded
 from dmx.server.team import Team
 
@@ -23,6 +23,9 @@ FEATURES: tuple[MakeFeature, ...] = (
     gateway.feature,
     system.feature,
     signin.feature,
+    runs.feature,
+    hosted.feature,
+    webhook.feature,
     home.feature,
 )
 

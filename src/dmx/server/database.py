@@ -14,6 +14,7 @@ from dmx.errors import DmxError
 
 SQLITE_FILE = "dmx.sqlite"
 BUSY_SECONDS = 30
+IDLE_TRANSACTION_SECONDS = 15
 
 
 def connect(data: Path, postgres_url: str | None) -> Engine:
@@ -41,6 +42,22 @@ def locked(engine: Engine, name: str) -> Iterator[Connection]:
         yield connection
 
 
+def back_up(engine: Engine, target: Path) -> None:
+    """A consistent copy of SQLite's file, which a plain copy of a live one is not."""
+    if engine.dialect.name != "sqlite":
+        raise DmxError("This server's data is in Postgres. Back it up with pg_dump.")
+    try:
+        target.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise DmxError(f"Cannot create {target}: {error.strerror}. Name a new file.") from None
+    try:
+        with engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(target.resolve()),))
+    except DBAPIError as error:
+        target.unlink()
+        raise DmxError(f"The backup failed: {error.orig}. Fix that and try again.") from None
+
+
 def _postgres(url: str) -> Engine:
     try:
         address = make_url(url).set(drivername="postgresql+psycopg")
@@ -49,9 +66,17 @@ def _postgres(url: str) -> Engine:
     # With a bare @ in the password, the rest of the password is read as the host, and would be printed.
     if address is None or "@" in (address.host or "") + (address.database or ""):
         raise DmxError("database_url is not a valid URL. Percent-encode characters such as @ in a password.")
-    return create_engine(
+    engine = create_engine(
         address, pool_pre_ping=True, hide_parameters=True, connect_args={"connect_timeout": 10}
     )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        # A process that froze inside a transaction must not keep its locks from the others.
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'")
+        connection.commit()
+
+    return engine
 
 
 def _sqlite(path: Path) -> Engine:

@@ -11,6 +11,8 @@ from dmx.errors import DmxError, nearest
 from dmx.gateway.settings import GatewaySettings
 from dmx.hosts.files import read_text
 from dmx.project import yamlfile
+from dmx.server.runs.settings import RunSettings
+from dmx.server.shared import SharedSource
 
 FILE_NAME = "server.yaml"
 
@@ -26,6 +28,8 @@ class Settings(BaseModel):
     session_days: int = Field(default=14, ge=1, le=365)
     shutdown_seconds: int = Field(default=20, ge=1, le=3600)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    shared_sources: list[SharedSource] = []
+    runs: RunSettings = RunSettings()
     gateway: GatewaySettings = GatewaySettings()
 
     @field_validator("public_url")

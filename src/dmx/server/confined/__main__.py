@@ -1,0 +1,168 @@
+"""Takes one run to its next stop. Standard input and output are its line to the worker."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dmx.background import driver, worktrees
+from dmx.background.agents import Gateway
+from dmx.background.orders import Hooks, Meter, Next, Order, Stop
+from dmx.engine import session as sessions
+from dmx.engine import steps
+from dmx.engine.gate import Approval
+from dmx.errors import DmxError
+from dmx.evidence import suite
+from dmx.hosts import files, processes
+from dmx.hosts.confinement import Confinement
+from dmx.operations import loops
+from dmx.operations.call import Call
+from dmx.operations.pulls import PR_TEXT
+from dmx.project import spec, tickets
+from dmx.project.workspace import Workspace
+from dmx.server.confined import checkout
+from dmx.server.confined.box import Box, Message, receive, send
+from dmx.server.dashboard import view
+
+
+class Leg:
+    def __init__(self, order: Message) -> None:
+        self.order, self.box, self.parent = order, Box(Path.cwd()), os.getppid()
+        self.known = [order["refs"][order["default"]], *filter(None, [order["saved"].get("tree")])]
+        self.refusal: str | None = None
+        self.hooks = Hooks(
+            confinement=Confinement(tuple(order["prefix"])),
+            scratch=self.box.temporary,
+            log=self.log,
+            cancelled=self._exit_with_worker,
+            meter=self._meter if order["metered"] else None,
+            before_step=self._before_step,
+            after_step=lambda _: self._save(None),
+        )
+
+    def run(self) -> None:
+        root, order = self.box.checkout, Order.from_json(self.order["order"])
+        checkout.clone(self.box, self.order)
+        if saved := self.order["saved"]:
+            worktrees.confine(root, self.hooks.confinement)
+            if (ws := Workspace(root)).settings.setup_command:
+                # An approval starts hooks and checks, which need it. What it rewrites was not approved.
+                driver.Driver(ws, order, self.hooks).set_up()
+                checkout.lay_files(self.box, saved)
+        if decision := self.order["decision"]:
+            self._apply(decision)
+        stop = driver.drive(root, order, self.hooks)
+        for path in checkout.drop_secrets(Workspace(root)):
+            self.log(f"The changes to {path} were dropped, since they may hold a secret.")
+        if self.refusal and stop.kind == "failed":
+            stop = Stop("failed", self.refusal)
+        self._save(vars(stop) | {"over_budget": stop.reason == self.refusal})
+
+    def log(self, line: str) -> None:
+        send(sys.stdout.buffer, {"say": "log", "line": line})
+
+    def _ask(self, message: Message, pack: bytes = b"") -> Message:
+        send(sys.stdout.buffer, message, pack)
+        return receive(sys.stdin.buffer)[0]
+
+    def _apply(self, decision: Message) -> None:
+        root, by, token = self.box.checkout, decision["by"], decision["token"]
+        reply = ""
+        try:
+            if decision["kind"] == "answer":
+                driver.answer(root, decision["text"])
+            elif decision["kind"] == "reject":
+                reply = loops.send_back(_call(root), token, decision["reason"], "dashboard", by)
+            elif decision["kind"] == "approve":
+                token = _with_answers(root, token, decision["answers"])
+                reply = loops.proceed(_call(root), Approval("dashboard", token, by, decision["waive"]))
+        except DmxError as error:
+            reply = f"Nothing changed: {error}"
+        for line in reply.splitlines():
+            if line.startswith(("Nothing changed", "Not approved")):
+                self._ask({"say": "refused", "why": line})
+
+    def _before_step(self, step: Next) -> None:
+        if self.refusal:
+            raise DmxError(self.refusal)
+        self._ask({"say": "step", "loop": step.loop, "skill": step.skill})
+
+    @contextmanager
+    def _meter(self, loop: str, skill: str) -> Iterator[Meter]:
+        with sessions.opened(Workspace(self.box.checkout)) as session:
+            job = session.job
+        ticket = "" if job.pending or job.id == tickets.DETACHED else job.id
+        access = self._ask({"say": "meter", "loop": loop, "skill": skill, "ticket": ticket})
+
+        def spent() -> tuple[int, int, float]:
+            # From the run's total, so that a step which was lost with its worker is counted too.
+            total, earlier = self._ask({"say": "spent"}), job.events("step")
+            self.refusal = total["refusal"]
+            read, written, usd = (
+                max(0, total[key] - sum(step.get(key, 0) for step in earlier))
+                for key in ("input_tokens", "output_tokens", "cost_usd")
+            )
+            return read, written, usd
+
+        yield Meter(Gateway(**access), spent)
+
+    def _save(self, stop: Message | None) -> None:
+        ws = Workspace(self.box.checkout)
+        # The checkout ends at a gate, so tests that were begun for it would only leave files behind.
+        suite.stop_early(ws)
+        # First, since showing a gate notes its concerns in the state.
+        shown = view.build(ws)
+        state, pack = checkout.save(self.box, ws, self.known)
+        pull = _pull(ws, shown) if stop and state["pushed"] else None
+        self._ask({"say": "save", **state, "view": shown, "stop": stop, "pull": pull}, pack)
+        self.known += [state["tree"], state["head"]]
+
+    def _exit_with_worker(self) -> bool:
+        if os.getppid() != self.parent:
+            raise SystemExit(1)
+        return False
+
+
+def _call(root: Path) -> Call:
+    return Call(root, deadline=0)
+
+
+def _with_answers(root: Path, token: str, answers: dict[str, str]) -> str:
+    """Write the answers if the gate is the one that the person saw, and give its token after that."""
+    if not answers:
+        return token
+    with sessions.opened(Workspace(root)) as session:
+        ticket, gate = session.ticket, steps.show(session)
+        if not (gate and gate.token == token):
+            return token
+        numbered = {int(index): text for index, text in answers.items()}
+        ticket.write(ticket.path(tickets.SPEC), spec.with_answers(ticket.text(tickets.SPEC) or "", numbered))
+        after = steps.show(session)
+        return after.token if after and set(after.concerns) <= set(gate.concerns) else token
+
+
+def _pull(ws: Workspace, shown: Message) -> Message | None:
+    ticket = tickets.Ticket(ws, tickets.job_of_branch(ws))
+    if not (text := files.read_text(ticket.folder / PR_TEXT)):
+        return None
+    title, _, body = text.partition("\n")
+    draft = not shown["pr"] or bool(shown["pr"].get("draft"))
+    return {
+        "title": title.removeprefix("# "),
+        "body": body.lstrip("\n"),
+        "base": ticket.target,
+        "draft": draft,
+    }
+
+
+def main() -> None:
+    processes.exit_on_sigterm()
+    try:
+        Leg(receive(sys.stdin.buffer)[0]).run()
+    except DmxError as error:
+        send(sys.stdout.buffer, {"say": "fault", "why": str(error)})
+
+
+if __name__ == "__main__":
+    main()

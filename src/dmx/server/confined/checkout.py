@@ -1,0 +1,99 @@
+"""A run's checkout and private state as one git tree, so that any worker can go on from it."""
+
+import json
+import os
+import re
+
+from dmx.engine import commits, store
+from dmx.evidence import tree
+from dmx.hosts import files
+from dmx.hosts.git import Git
+from dmx.project import tickets
+from dmx.project.workspace import Workspace
+from dmx.server.confined.box import Box, Message
+
+_STATE, _FILES = "state.json", "files"
+_OF_THIS_MACHINE = re.compile(r"background|.*(lock|\.log|\.dmx-tmp|/(checked|suite|watch-.*)\.json)")
+
+
+def clone(box: Box, order: Message) -> None:
+    """Make the stand-in for origin, and a checkout of it as the run was last saved."""
+    git, refs, saved = Git(box.folder), order["refs"], order["saved"]
+    for key, value in order["identity"].items():
+        git.run("config", "--global", f"user.{key}", value)
+    git.run(
+        "init", "--quiet", "--bare", "--template=", str(box.origin), env={"GIT_DEFAULT_REF_FORMAT": "files"}
+    )
+    _write(box, "objects/info/alternates", "".join(f"{path}\n" for path in order["objects"]))
+    state = json.loads(Git(box.origin).run("cat-file", "blob", f"{saved['tree']}:{_STATE}")) if saved else {}
+    if branch := state.get("branch"):
+        # On the real origin, this name may have become someone else's.
+        refs[f"refs/heads/{branch}"] = saved.get("pushed")
+    _write(box, "packed-refs", "".join(f"{commit} {ref}\n" for ref, commit in refs.items() if commit))
+    _write(box, "HEAD", f"ref: {order['default']}\n")
+    git.run("clone", "--quiet", "--shared", "--no-checkout", str(box.origin), str(box.checkout))
+    git = Git(box.checkout)
+    git.run("checkout", "--quiet", *(("-B", branch) if branch else ("--detach",)), saved.get("head", "HEAD"))
+    if state.get("job"):
+        git.run("config", f"branch.{branch}.dmxJob", state["job"])
+    if saved:
+        lay_files(box, saved)
+        store.hide_job_folders(Workspace(box.checkout))
+        for name, text in state["files"].items():
+            files.write_bytes(box.state / name, text.encode())
+
+
+def lay_files(box: Box, saved: Message) -> None:
+    """Put the saved files over the checkout, as changes that are not staged."""
+    git = Git(box.checkout)
+    git.run("read-tree", "--reset", "-u", f"{saved['tree']}:{_FILES}")
+    git.run("read-tree", "--reset", "HEAD")
+
+
+def drop_secrets(ws: Workspace) -> list[str]:
+    """Undo the changes that no save may hold, so that a gate shows what the next worker will find."""
+    paths = list(commits.new_secrets(ws, tree.snapshot(ws).changed))
+    for path, old in zip(paths, ws.git.blobs([f"HEAD:{path}" for path in paths]), strict=True):
+        (ws.top / path).unlink()
+        if old is not None:
+            ws.git.run("checkout", "--quiet", "HEAD", "--", path, env={"GIT_LITERAL_PATHSPECS": "1"})
+    ws.refresh()
+    return paths
+
+
+def save(box: Box, ws: Workspace, known: list[str]) -> tuple[Message, bytes]:
+    """The state's ids, and a pack of its objects less those that `known` reach."""
+    git = ws.git
+    found = {path.relative_to(box.state).as_posix(): path for path in box.state.rglob("*") if path.is_file()}
+    private = {
+        name: path.read_text("utf-8") for name, path in found.items() if not _OF_THIS_MACHINE.fullmatch(name)
+    }
+    with store.locked(ws):
+        baseline = store.load(ws, []).baseline.tree
+    branch = ws.branch if ws.on_work_branch else None
+    state = json.dumps({"branch": branch, "job": tickets.bound_job(ws), "files": private}).encode()
+    entries = [
+        f"100644 blob {git.run('hash-object', '-w', '--stdin', stdin=state)}\t{_STATE}",
+        f"040000 tree {_files(ws)}\t{_FILES}",
+        # No commit need reach the tree that was last approved.
+        *([f"040000 tree {baseline}\tbaseline"] if baseline else []),
+    ]
+    whole = git.run("mktree", stdin="\n".join(entries).encode() + b"\n")
+    pushed = branch and Git(box.origin).commit_of(f"refs/heads/{branch}")
+    wanted = [*filter(None, (whole, ws.head, pushed)), *(f"^{each}" for each in known), ""]
+    pack = git.raw(
+        "pack-objects", "--quiet", "--revs", "--local", "--stdout", stdin="\n".join(wanted).encode()
+    )
+    return {"tree": whole, "head": ws.head, "branch": branch or "", "pushed": pushed or ""}, pack
+
+
+def _files(ws: Workspace) -> str:
+    """What git does not ignore, and the ticket's files, which it may."""
+    own = (ws.in_repo(ws.dmx / name) for name in ("jobs", tickets.SPEC, tickets.TASKS, tickets.NOTES))
+    hidden = ws.git.run("ls-files", "--others", "-z", "--", *own).split("\0")
+    paths = {*tree.snapshot(ws).changed, *(path for path in hidden if path and not path.endswith("/"))}
+    return ws.git.write_tree(ws.git_dir / "index", paths - commits.new_secrets(ws, sorted(paths)).keys())
+
+
+def _write(box: Box, name: str, text: str) -> None:
+    files.write_bytes(box.origin / name, os.fsencode(text))

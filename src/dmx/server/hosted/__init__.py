@@ -1,0 +1,1 @@
+"""The MCP endpoint of the team server."""

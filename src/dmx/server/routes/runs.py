@@ -1,0 +1,119 @@
+"""The JSON API for runs, their metrics, and the server's own worker."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from starlette.responses import JSONResponse, Response
+
+from dmx.errors import DmxError, nearest
+from dmx.server.access import Access
+from dmx.server.metrics import Metrics
+from dmx.server.routing import Call, Feature, Route
+from dmx.server.runs.records import RunRecord
+from dmx.server.runs.service import Runs
+from dmx.server.runs.worker import Worker, default_id
+from dmx.server.team import Team
+
+_READ, _WRITE = Access("viewer"), Access("developer")
+
+
+def feature(team: Team, metrics: Metrics) -> Feature:
+    metrics.registry.register(_Gauges(Runs(team)))
+
+    @asynccontextmanager
+    async def working() -> AsyncIterator[None]:
+        worker = Worker(team, default_id(team, "server"))
+        thread = threading.Thread(target=worker.work_when_needed, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            worker.stopping.set()
+            await asyncio.to_thread(thread.join)
+
+    routes = [
+        Route("GET", "/api/repos", _READ, _repos),
+        Route("GET", "/api/tickets", _READ, _tickets),
+        Route("GET", "/api/runs", _READ, _list),
+        Route("POST", "/api/runs", _WRITE, _start),
+        Route("GET", "/api/runs/{id:int}", _READ, _one),
+        Route("GET", "/api/runs/{id:int}/log", _READ, _log),
+        Route("POST", "/api/runs/{id:int}/cancel", _WRITE, _cancel),
+    ]
+    return Feature(routes, working) if team.settings.runs.builtin_worker else Feature(routes)
+
+
+class _Gauges(Collector):
+    def __init__(self, runs: Runs) -> None:
+        self.runs = runs
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        live = GaugeMetricFamily("dmx_runs", "Runs that have not ended.", labels=["status"])
+        for status, count in self.runs.counts().items():
+            live.add_metric([status], count)
+        yield live
+        yield GaugeMetricFamily("dmx_workers", "Workers with a recent heartbeat.", len(self.runs.workers()))
+
+
+def _repos(call: Call) -> Response:
+    shown = ("name", "url", "model", "github", "label", "refreshed", "fault")
+    return JSONResponse([{key: getattr(repo, key) for key in shown} for repo in Runs(call.team).repos()])
+
+
+def _tickets(call: Call) -> Response:
+    return JSONResponse([asdict(each) for each in Runs(call.team).tickets(**_query(call, repo=str))])
+
+
+def _list(call: Call) -> Response:
+    found = Runs(call.team).find(**_query(call, status=str, repo=str, user=str, before=int, limit=int))
+    return JSONResponse([_shown(call, run) for run in found])
+
+
+def _start(call: Call) -> Response:
+    given = {"repo": "", "description": "", "loop": "spec"}
+    for key, value in call.json().items():
+        if key not in given:
+            raise DmxError(f"Unknown key {key[:100]!r}. {nearest(key, given)}")
+        if not isinstance(value, str):
+            raise DmxError(f"{key} must be a string.")
+        given[key] = value
+    run = Runs(call.team).start(call.user, given["repo"], given["description"], given["loop"], "api")
+    return JSONResponse(_shown(call, run), 201)
+
+
+def _one(call: Call) -> Response:
+    runs, run = Runs(call.team), call.request.path_params["id"]
+    return JSONResponse(_shown(call, runs.get(run)) | {"decisions": runs.decisions(run)})
+
+
+def _log(call: Call) -> Response:
+    runs = Runs(call.team)
+    text, offset = runs.log(runs.get(call.request.path_params["id"]).id, **_query(call, offset=int))
+    return JSONResponse({"text": text, "offset": offset})
+
+
+def _cancel(call: Call) -> Response:
+    Runs(call.team).cancel(call.user, call.request.path_params["id"])
+    return _one(call)
+
+
+def _shown(call: Call, run: RunRecord) -> dict[str, Any]:
+    return asdict(run) | {"url": f"{call.team.url}/runs/{run.id}"}
+
+
+def _query(call: Call, **kinds: type) -> dict[str, Any]:
+    given = {}
+    for key, value in call.request.query_params.items():
+        if key not in kinds:
+            raise DmxError(f"Unknown parameter {key[:100]!r}. {nearest(key, kinds)}")
+        try:
+            given[key] = kinds[key](value)
+        except ValueError:
+            raise DmxError(f"{key} must be a whole number.") from None
+    return given

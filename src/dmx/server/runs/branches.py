@@ -1,0 +1,108 @@
+"""The team's tickets, read from pushed branches: a server cannot see a laptop, but it can see origin."""
+
+import json
+import re
+import time
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import delete, insert, update
+
+from dmx.engine.state import Run
+from dmx.errors import DmxError
+from dmx.hosts.files import MAX_TEXT_BYTES
+from dmx.hosts.git import Git
+from dmx.project import names, spec, tasks
+from dmx.project.tickets import SPEC, TASKS
+from dmx.server.runs.mirror import Mirror
+from dmx.server.runs.records import storable
+from dmx.server.runs.service import Runs
+from dmx.server.runs.tables import repos, tickets
+
+if TYPE_CHECKING:
+    from dmx.server.runs.worker import Worker
+
+MAX_BRANCHES = 200
+_RUN_FILE = re.compile(r".+-[0-9a-f-]{36}\.json")
+
+
+def refresh_due(worker: "Worker") -> None:
+    db = worker.team.db
+    for repo in Runs(worker.team).repos():
+        if time.time() - repo.refreshed < worker.settings.refresh_seconds:
+            continue
+        this = update(repos).filter_by(name=repo.name)
+        with db.begin() as connection:
+            if not connection.execute(
+                this.filter_by(refreshed=repo.refreshed).values(refreshed=time.time())
+            ).rowcount:
+                continue
+        try:
+            found, fault = read(worker.mirror(repo)), ""
+        except DmxError as error:
+            found, fault = [], storable(str(error))
+        with db.begin() as connection:
+            if connection.execute(this.values(fault=fault)).rowcount and not fault:
+                connection.execute(delete(tickets).filter_by(repo=repo.name))
+                for ticket in found:
+                    connection.execute(insert(tickets).values(repo=repo.name, **ticket))
+
+
+def read(mirror: Mirror) -> list[dict[str, Any]]:
+    """The tickets of the newest branches that the default branch has not merged."""
+    if mirror.default_ref not in mirror.update():
+        return []
+    shape = "--format=%(refname:lstrip=2)%00%(objectname)%00%(committerdate:unix)%00%(authorname)"
+    options = ("--no-merged=HEAD", "--sort=-committerdate", f"--count={MAX_BRANCHES}", shape)
+    found = []
+    for line in filter(None, mirror.git.run("for-each-ref", *options, "refs/heads").split("\n")):
+        branch, commit, date, author = line.split("\0")
+        if ticket := _ticket(mirror.git, branch, commit):
+            row = ticket | {"branch": branch, "author": author, "updated": float(date or 0)}
+            found.append({k: storable(v)[:300] if isinstance(v, str) else v for k, v in row.items()})
+    return found
+
+
+def _ticket(git: Git, branch: str, commit: str) -> dict[str, Any] | None:
+    files = _changed_records(git, commit)
+    specs = {path: spec.frontmatter(text) for path, text in files.items() if path.endswith(f"/{SPEC}")}
+    if not specs:
+        return None
+    path = max(specs, key=lambda each: specs[each].get("branch") == branch)
+    meta, folder = specs[path], path.removesuffix(SPEC)
+    filed = folder.startswith(".dmx/jobs/")
+    job = folder.split("/")[2] if filed else meta.get("job") or meta.get("ticket", "none")
+    job = names.job_id(branch) if job.lower() in ("", "none", "unknown") else job
+    try:
+        plan = tasks.parse(files.get(folder + TASKS, "")).tasks
+        stored = [
+            text for name, text in files.items() if name.startswith(f".dmx/jobs/{job}/") and "-" in name
+        ]
+        found = [Run.from_file(json.loads(text)) for text in stored if text.startswith("{")]
+    except (DmxError, ValueError, RecursionError):
+        plan, found = [], []
+    last = max(filter(None, found), key=lambda run: run.timestamp, default=None)
+    return {
+        "job": job,
+        "title": meta.get("summary") or meta.get("title") or branch,
+        "loop": last.loop_name if last else "",
+        "status": "in review" if filed else "in progress",
+        "done": sum(task.done for task in plan),
+        "total": len(plan),
+    }
+
+
+def _changed_records(git: Git, commit: str) -> dict[str, str]:
+    """The specs, plans and runs that a branch wrote, as git stores them: a symlink is only its text."""
+    options = ("--name-only", "-z", "--no-renames", "--diff-filter=AM")
+    changed = (git.ask("diff", *options, f"HEAD...{commit}", "--", ".dmx") or "").split("\0")
+    paths = [
+        path
+        for path in changed
+        if path.isprintable() and (path.endswith((f"/{SPEC}", f"/{TASKS}")) or _RUN_FILE.fullmatch(path))
+    ][:100]
+    blobs = git.blobs([f"{commit}:{path}" for path in paths])
+    return {
+        path: blob.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        for path, blob in zip(paths, blobs, strict=True)
+        if blob and len(blob) <= MAX_TEXT_BYTES
+    }

@@ -1,0 +1,107 @@
+"""The sandboxed process of a run, seen from its worker: messages, its log, and stopping it."""
+
+import contextlib
+import logging
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from sqlalchemy.exc import DBAPIError
+
+from dmx.errors import DmxError
+from dmx.hosts import processes
+from dmx.server.confined.box import Message, receive, send
+from dmx.server.runs.claims import Claim, Lost
+
+log = logging.getLogger("dmx.worker")
+
+MAX_LOG_CHARS = 2_000_000
+_WATCH_SECONDS = 0.5
+
+
+class Stopping(Exception):
+    """The worker is shutting down."""
+
+
+class Cell:
+    def __init__(self, claim: Claim, stopping: threading.Event, seconds: float) -> None:
+        self.claim, self.stopping, self.deadline = claim, stopping, time.monotonic() + seconds
+        self._lines: list[str] = []
+        self._room = MAX_LOG_CHARS
+        self._over = threading.Event()
+        self._cause: Exception | None = None
+
+    @contextlib.contextmanager
+    def running(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Iterator[None]:
+        pipe = subprocess.PIPE
+        with tempfile.TemporaryFile() as self._errors:
+            self._child = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=env,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=self._errors,
+                **processes.OWN_SESSION,
+            )
+            watcher = threading.Thread(target=self._watch, daemon=True)
+            watcher.start()
+            with contextlib.suppress(BrokenPipeError), self._child:
+                try:
+                    yield
+                finally:
+                    self._over.set()
+                    watcher.join()
+                    self._flush()
+
+    def tell(self, message: Message) -> None:
+        assert self._child.stdin
+        # If it has gone, `hear` says why.
+        with contextlib.suppress(OSError):
+            send(self._child.stdin, message)
+
+    def hear(self) -> tuple[Message, bytes]:
+        """The next message that is not a line of the log."""
+        assert self._child.stdout
+        try:
+            while (heard := receive(self._child.stdout))[0]["say"] == "log":
+                self.log(heard[0]["line"])
+        except EOFError:
+            said = processes.tail(self._errors, 2000).strip()
+            raise self._cause or DmxError(f"The run's process ended early. {said}") from None
+        return heard
+
+    def log(self, line: str) -> None:
+        if self._room > 0:
+            self._room -= len(line) + 10
+            text = (
+                line if self._room > 0 else "The log is too long. The rest, up to the next stop, is left out."
+            )
+            self._lines.append(f"{time.strftime('%H:%M:%S', time.gmtime())} {text}\n")
+
+    def _flush(self) -> None:
+        if count := len(self._lines):
+            self.claim.log("".join(self._lines[:count]))
+            del self._lines[:count]
+
+    def _watch(self) -> None:
+        try:
+            while not self._cause and not self._over.wait(_WATCH_SECONDS):
+                self._cause = self._reason_to_stop()
+        finally:
+            processes.stop_tree(self._child.pid)
+
+    def _reason_to_stop(self) -> Exception | None:
+        try:
+            self._flush()
+            self.claim.check()
+        except Lost as lost:
+            return lost
+        except DBAPIError:
+            log.warning("the database is not answering", extra={"fields": {"run": self.claim.run.id}})
+        if time.monotonic() > self.deadline:
+            return DmxError("The run worked for longer than runs.minutes allows between two stops.")
+        return Stopping() if self.stopping.is_set() else None

@@ -1,0 +1,60 @@
+"""The gateway's part in a run: a token for each step, and what the run has cost."""
+
+from typing import Any
+
+from sqlalchemy import update
+
+from dmx.gateway import callers, reports
+from dmx.gateway.tables import requests
+from dmx.server.people import User
+from dmx.server.team import Team
+
+
+class Metering:
+    def __init__(self, team: Team, user: User, run: int, repo: str) -> None:
+        self.team, self.user, self.run, self.repo = team, user, str(run), repo
+        self.token: str | None = None
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.team.settings.gateway.providers)
+
+    def begin(self, ticket: str, loop: str, skill: str) -> dict[str, str]:
+        """Where the agent finds its models for this step."""
+        self.end()
+        self.token = callers.issue_run_token(
+            self.team.db,
+            user=self.user.name,
+            role=self.user.role,
+            run=self.run,
+            repo=self.repo,
+            ticket=ticket,
+            loop=loop,
+            skill=skill,
+            seconds=self.team.settings.runs.minutes * 60,
+        )
+        url = f"{self.team.url}/gateway"
+        return {"anthropic_url": f"{url}/anthropic", "openai_url": f"{url}/openai/v1", "token": self.token}
+
+    def end(self) -> None:
+        if self.token:
+            callers.revoke_run_token(self.team.db, self.token)
+            self.token = None
+
+    def spent(self) -> dict[str, Any]:
+        """Ends the step. The whole run's figures, and the refusal if a budget stopped this step."""
+        self.end()
+        total = reports.report(self.team.db, only={"run": self.run}).total
+        return {
+            "input_tokens": total.input_tokens + total.cache_read_tokens + total.cache_write_tokens,
+            "output_tokens": total.output_tokens,
+            "cost_usd": total.usd,
+            "refusal": callers.budget_refusal(self.team.db, self.run),
+        }
+
+    def name_ticket(self, ticket: str) -> None:
+        """The step that makes a ticket begins before there is one to charge."""
+        if self.enabled and callers.is_label(ticket):
+            unnamed = update(requests).filter_by(run=self.run, ticket="").where(requests.c.run != "")
+            with self.team.db.begin() as connection:
+                connection.execute(unnamed.values(ticket=ticket))

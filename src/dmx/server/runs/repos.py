@@ -1,0 +1,88 @@
+"""The repos that an admin has registered. Runs happen on no others."""
+
+import re
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, Engine, delete, insert, select, update
+
+from dmx.errors import DmxError, nearest
+from dmx.hosts import remotes
+from dmx.server import audit
+from dmx.server.access import Refusal
+from dmx.server.database import locked
+from dmx.server.runs.records import LIVE, Repo, columns
+from dmx.server.runs.tables import repos, runs
+
+if TYPE_CHECKING:
+    from dmx.hosts.github import GitHub
+    from dmx.hosts.tracker import NoToken
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_REMOTE = re.compile(r"(https?|ssh|file)://\S+|\w[\w.-]*(@[\w.-]+)?:(?!:|//)\S+")
+_CREDENTIALS = re.compile(r"https?://[^/]*@|ssh://[^/]*:[^/]*@")
+
+
+def save(db: Engine, actor: str, repo: Repo) -> Repo:
+    """Register a repo, or replace the one of that name."""
+    repo = _checked(repo)
+    with locked(db, "runs") as connection:
+        for taken in connection.scalars(select(repos.c.name)).all():
+            if taken != repo.name and taken.casefold() == repo.name.casefold():
+                raise DmxError(f"There is a repo '{taken}' already. Use that spelling, or another name.")
+        if not connection.execute(update(repos).filter_by(name=repo.name).values(asdict(repo))).rowcount:
+            connection.execute(insert(repos).values(asdict(repo)))
+        agent = "command" if repo.agent_command else repo.agent
+        audit.record(connection, actor, "repo.add", repo.name, url=repo.url, agent=agent)
+    return repo
+
+
+def remove(db: Engine, actor: str, name: str) -> None:
+    """Its runs stay on record."""
+    with locked(db, "runs") as connection:
+        named(connection, name)
+        live = select(runs.c.id).filter_by(repo=name).where(runs.c.status.in_(LIVE)).limit(10)
+        if ids := connection.scalars(live).all():
+            raise DmxError(f"{name} has runs that have not ended ({', '.join(map(str, ids))}). Cancel them.")
+        connection.execute(delete(repos).filter_by(name=name))
+        audit.record(connection, actor, "repo.remove", name)
+
+
+def listed(connection: Connection) -> list[Repo]:
+    return [Repo(**row._mapping) for row in connection.execute(columns(Repo, repos).order_by(repos.c.name))]
+
+
+def named(connection: Connection, name: str) -> Repo:
+    known = {repo.name: repo for repo in listed(connection)}
+    if name not in known:
+        hint = nearest(name, known) or "An admin adds one with `dmx admin add-repo`."
+        raise Refusal(404, f"There is no repo {name[:100]!r}. {hint}")
+    return known[name]
+
+
+def github(repo: Repo) -> "GitHub | NoToken":
+    """A client for a repo that is on GitHub, with this process's token."""
+    from dmx.hosts.github import connect
+
+    repository = remotes.locate(repo.url, repo=repo.github)
+    assert repository, "only a repo with `github` set has a client"
+    return connect(repository)
+
+
+def _checked(repo: Repo) -> Repo:
+    from dmx.background import agents
+
+    if not _NAME.fullmatch(repo.name):
+        raise DmxError(f"{repo.name!r} cannot be a repo's name. Use up to 64 letters, digits and . _ -")
+    if _CREDENTIALS.match(repo.url):
+        raise DmxError("The URL holds credentials. Give them to git on each worker, as a credential helper.")
+    if not repo.agent_command:
+        agents.named(repo.agent)
+    if repo.url and Path(repo.url).is_dir():
+        repo = replace(repo, url=str(Path(repo.url).resolve()))
+    elif not _REMOTE.fullmatch(repo.url):
+        raise DmxError(f"{repo.url!r} is neither a git URL nor a folder.")
+    if repo.github and repo.github.count("/") != 1:
+        raise DmxError("Give the GitHub repository as OWNER/NAME.")
+    return replace(repo, github=str(remotes.locate(repo.url, repo=repo.github or None) or ""))

@@ -1,0 +1,42 @@
+"""The `runs` part of server.yaml."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+
+class SandboxSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    enabled: bool = True
+    read: list[Path] = []
+    """Folders that runs may read besides the system's, such as where the agent is installed."""
+    env: list[str] = []
+    """Names of the worker's environment variables that runs get."""
+
+    @field_validator("read")
+    @classmethod
+    def _absolute(cls, paths: list[Path]) -> list[Path]:
+        if not all(path.is_absolute() for path in paths):
+            raise ValueError("must hold absolute paths")
+        return paths
+
+
+class RunSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    builtin_worker: bool = True
+    per_server: int = Field(default=16, ge=1, le=1000)
+    per_repo: int = Field(default=8, ge=1, le=1000)
+    per_user: int = Field(default=4, ge=1, le=1000)
+    per_worker: int = Field(default=2, ge=1, le=100)
+    max_queued: int = Field(default=1000, ge=1, le=10_000)
+    minutes: float = Field(default=120, gt=0, le=1440)
+    """How long a run may work from one stop to the next."""
+    silent_seconds: float = Field(default=60, ge=2, le=3600)
+    """A worker that has given no heartbeat for this long loses its runs."""
+    refresh_seconds: float = Field(default=300, ge=1)
+    """How often shared sources and pushed branches are fetched."""
+    git_name: str = Field(default="dmx", min_length=1)
+    git_email: str = Field(default="dmx@localhost", min_length=1)
+    sandbox: SandboxSettings = SandboxSettings()

@@ -1,0 +1,85 @@
+"""The tables of repos, runs and workers. A change here needs a new file in migrations/versions."""
+
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
+
+from dmx.server.tables import metadata
+
+
+def _texts(*names: str) -> list[Column[str]]:
+    return [Column(name, Text, nullable=False, default="") for name in names]
+
+
+repos = Table(
+    "repos",
+    metadata,
+    Column("name", Text, primary_key=True),
+    *_texts("url", "agent", "agent_command", "model", "github", "label", "fault"),
+    Column("refreshed", Double, nullable=False, default=0),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *_texts("key", "repo", "user", "source", "loop", "description", "title", "status", "stop", "message"),
+    *_texts("token", "ticket", "branch", "stage", "skill", "pr_url", "worker"),
+    Column("issue", Integer),
+    Column("delivery", Text, unique=True),
+    # A leg is the stretch from one stop to the next, and one workflow.
+    Column("leg", Integer, nullable=False, default=0),
+    Column("admitted", Boolean, nullable=False, default=False),
+    Column("tries", Integer, nullable=False, default=0),
+    Column("claim", Text, nullable=False, default=""),
+    Column("created", Double, nullable=False),
+    Column("updated", Double, nullable=False),
+    Index("runs_by_status", "status", "id"),
+    Index("runs_by_wait", "status", "updated"),
+    Index("runs_by_repo", "repo", "id"),
+    Index("runs_by_user", "user", "id"),
+    Index("runs_by_issue", "repo", "issue"),
+)
+
+run_views = Table(
+    "run_views",
+    metadata,
+    Column("run", Integer, ForeignKey("runs.id"), primary_key=True, autoincrement=False),
+    Column("records", JSON, nullable=False),
+    Column("view", JSON, nullable=False),
+)
+
+run_logs = Table(
+    "run_logs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run", Integer, ForeignKey("runs.id"), nullable=False),
+    Column("text", Text, nullable=False),
+    Index("run_logs_by_run", "run", "id"),
+)
+
+run_decisions = Table(
+    "run_decisions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run", Integer, ForeignKey("runs.id"), nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    *_texts("by", "kind", "token"),
+    Column("detail", JSON, nullable=False),
+)
+
+tickets = Table(
+    "tickets",
+    metadata,
+    Column("repo", Text, ForeignKey("repos.name", ondelete="CASCADE"), primary_key=True),
+    Column("branch", Text, primary_key=True),
+    *_texts("job", "title", "author", "loop", "status"),
+    Column("updated", Double, nullable=False),
+    Column("done", Integer, nullable=False),
+    Column("total", Integer, nullable=False),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("seen", Double, nullable=False),
+)

@@ -1,0 +1,89 @@
+"""The one place that uses DBOS. A workflow takes a run to its next stop; none waits at a gate."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
+
+from dmx.server.database import IDLE_TRANSACTION_SECONDS
+from dmx.server.runs import claims
+from dmx.server.runs.claims import Leg
+
+if TYPE_CHECKING:
+    from dmx.server.runs.worker import Worker
+
+SQLITE_FILE = "queue.sqlite"
+# A workflow has no DBOS steps to replay, since its progress is in git. So any version of dmx can recover it.
+_VERSION = "1"
+_UNDER_WAY = ("ENQUEUED", "PENDING")
+
+
+class Workflows:
+    def __init__(self, worker: "Worker", workflow: Callable[[int, int], None]) -> None:
+        self.db, self.workflow = worker.team.db, workflow
+        self.queue = DBOS.register_queue(
+            "legs",
+            worker_concurrency=worker.settings.per_worker,
+            polling_interval_sec=0.2,
+            on_conflict="always_update",
+        )
+
+    def enqueue(self, legs: Sequence[Leg]) -> None:
+        """Harmless when repeated."""
+        for leg in legs:
+            with SetWorkflowID(_id(leg)):
+                self.queue.enqueue(self.workflow, *leg)
+
+    def reconcile(self, legs: Sequence[Leg]) -> set[str]:
+        """See that each of these legs has a workflow under way, and name the workers that hold them."""
+        if not legs:
+            return set()
+        listed = DBOS.list_workflows(workflow_ids=[*map(_id, legs)], load_input=False, load_output=False)
+        statuses = {each.workflow_id: each.status for each in listed}
+        self.enqueue([leg for leg in legs if _id(leg) not in statuses])
+        for leg in legs:
+            if statuses.get(_id(leg), "ENQUEUED") not in _UNDER_WAY:
+                claims.requeue(self.db, leg)
+        return {each.executor_id for each in listed if each.status == "PENDING" and each.executor_id}
+
+    def recover(self, workers: list[str]) -> None:
+        DBOS.recover_workflows(workers)
+
+
+@contextmanager
+def launched(worker: "Worker", take: Callable[[Leg], None]) -> Iterator[Workflows]:
+    team = worker.team
+    on_postgres = team.db.dialect.name == "postgresql"
+    # With a handler of its own, DBOS adds none, and its lines reach the server's log.
+    logging.getLogger("dbos").addHandler(logging.NullHandler())
+    DBOS(
+        config={
+            "name": "dmx",
+            "system_database_url": team.db.url.render_as_string(hide_password=False)
+            if on_postgres
+            else f"sqlite:///{team.data / SQLITE_FILE}",
+            "application_version": _VERSION,
+            "executor_id": worker.id,
+            "serializer": DBOSPortableJSONSerializer(),
+            "sys_db_pool_size": 5,
+            "sys_db_idle_transaction_timeout_sec": IDLE_TRANSACTION_SECONDS,
+            "use_listen_notify": False,
+            "log_level": "WARNING",
+        }
+    )
+
+    @DBOS.workflow(name="leg")
+    def workflow(run: int, number: int) -> None:
+        take((run, number))
+
+    try:
+        DBOS.launch()
+        yield Workflows(worker, workflow)
+    finally:
+        DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=team.settings.shutdown_seconds)
+
+
+def _id(leg: Leg) -> str:
+    return f"run-{leg[0]}-leg-{leg[1]}"

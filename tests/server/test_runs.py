@@ -1,0 +1,175 @@
+"""Runs on a real server with its built-in worker, from their start to their PR."""
+
+import json
+import shutil
+import subprocess
+
+import psutil
+import pytest
+from support.fake_github import FakeGitHub
+from support.repos import commit, git
+from support.server_runs import ANN, UNCONFINED, add_short_repo, approve, branches, start
+from support.team import DMX, Postgres, TeamServer, bearer, wait_for
+
+from dmx.server import audit
+from dmx.server.access import Refusal
+
+HANG = """\
+pathlib.Path({mark!r}).write_text(str(os.getpid()))
+while not os.path.exists({mark!r} + ".go"):
+    time.sleep(0.05)
+"""
+
+
+@pytest.fixture(scope="module")
+def hub():
+    with FakeGitHub() as hub:
+        yield hub
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, hub):
+    settings = {"runs": UNCONFINED["runs"] | {"per_worker": 4}}
+    with TeamServer(tmp_path_factory.mktemp("runs") / "data", settings, hub.env) as server:
+        server.token = server.add_user("ann")
+        yield server
+
+
+def hanging_agent(mark):
+    wait_for(lambda: mark.exists() and mark.read_text(), "the agent to start", 120)
+    return psutil.Process(int(mark.read_text()))
+
+
+def ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_run_asks_is_sent_back_and_opens_one_pr(server, hub, tmp_path):
+    loose = "open('.env', 'w').write('PASSWORD=hunter2hunter2')\n"
+    hub.bare = origin = add_short_repo(server, tmp_path / "shop", {"extra.py": loose}, github="acme/shop")
+    asked = {"repo": "shop", "description": "Please add tea. ASK", "loop": "short"}
+    run = server.http.post("/api/runs", json=asked, headers=bearer(server.token)).json()["id"]
+    question = server.wait_for_run(run, "waiting")
+    assert (question.stop, question.message) == ("question", "Which colour?")
+    server.runs.answer(ANN, run, question.token, "Green")
+
+    first = server.wait_for_run(run, "waiting")
+    assert (first.stop, first.title, first.worker) == ("gate", "Add tea", "")
+    assert server.runs.view(run)["gate"]["token"] == first.token
+    assert branches(origin) == ["main"] and not list(server.data.glob("workers/*/runs/*"))
+    [ref] = git(origin, "for-each-ref", "--format=%(refname)", "refs/dmx").split()
+    saved = git(origin, "ls-tree", "-r", "--name-only", ref).split()
+    assert "files/tea.txt" in saved and "files/.env" not in saved
+    server.runs.reject(ANN, run, first.token, "It is too plain.")
+
+    second = server.wait_for_run(run, "waiting")
+    with pytest.raises(Refusal, match="changed since"):
+        server.runs.approve(ANN, run, first.token)
+    # The base moving on must not make an approval stale.
+    commit(tmp_path / "shop", {"other.txt": "x"})
+    git(tmp_path / "shop", "push", "-q")
+    server.runs.approve(ANN, run, second.token)
+
+    done = server.wait_for_run(run, "done")
+    [pull] = hub.pulls.values()
+    assert (done.pr_url, pull["head"]["ref"], pull["draft"]) == (pull["html_url"], done.branch, False)
+    assert "1 by ann (dashboard)" in pull["body"]
+    assert git(origin, "show", f"{done.branch}:tea.txt").split()[-2:] == ["Green", "REDONE"]
+    shown = server.http.get(f"/api/runs/{run}", headers=bearer(server.token)).json()
+    assert [each["kind"] for each in shown["decisions"]] == ["answer", "reject", "approve"]
+    assert audit.latest(server.team.db, 1)[0]["action"] == "run.approve"
+    log = server.http.get(f"/api/runs/{run}/log", headers=bearer(server.token)).json()
+    assert "release: create-pr" in log["text"] and server.runs.log(run, log["offset"]) == ("", log["offset"])
+    assert all(json.loads(line)["level"] != "error" for line in server.log().splitlines())
+
+
+def test_cancelling_stops_the_agent_and_pushes_nothing(server, tmp_path):
+    mark = tmp_path / "pid"
+    origin = add_short_repo(server, tmp_path / "shop", {"extra.py": HANG.format(mark=str(mark))}, "slow")
+    run = start(server, "add tea", "slow")
+    agent = hanging_agent(mark)
+    reply = server.http.post(f"/api/runs/{run}/cancel", headers=bearer(server.token))
+    assert reply.json()["status"] == "cancelled"
+    wait_for(lambda: ended(agent) and not list(server.data.glob("workers/*/runs/*")), "the step to end")
+    assert server.runs.get(run).status == "cancelled"
+    assert git(origin, "for-each-ref", "--format=%(refname)") == "refs/heads/main"
+
+
+def test_an_unknown_loop_fails_and_an_unreachable_origin_waits(server, tmp_path):
+    origin = add_short_repo(server, tmp_path / "shop", name="flaky")
+    run = server.runs.start(ANN, "flaky", "add tea", "shrot").id
+    assert "Did you mean 'short'" in server.wait_for_run(run, "failed").message
+    shutil.move(origin, tmp_path / "away")
+    stuck = server.wait_for_run(start(server, "add tea", "flaky"), "waiting")
+    assert stuck.stop == "error" and "git fetch failed" in stuck.message
+    shutil.move(tmp_path / "away", origin)
+    server.runs.resume(ANN, stuck.id, stuck.token)
+    assert server.wait_for_run(stuck.id, "waiting").stop == "gate"
+
+
+@pytest.mark.full
+def test_two_runs_that_choose_one_branch_name_both_finish(server, tmp_path):
+    origin = add_short_repo(server, tmp_path / "shop", name="twins")
+    runs = [start(server, "add tea", "twins") for _ in range(2)]
+    assert len({server.wait_for_run(run, "waiting").branch for run in runs}) == 1
+    for run in runs:
+        approve(server, run)
+        server.wait_for_run(run, "done")
+    assert sorted(branches(origin)) == sorted({"main", *(server.runs.get(run).branch for run in runs)})
+    assert len(branches(origin)) == 3
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("how", ["stop", "kill"])
+def test_a_restart_in_the_middle_of_a_step_leaves_no_agent_and_loses_no_run(tmp_path, how):
+    mark = tmp_path / "pid"
+    with TeamServer(tmp_path / "data", UNCONFINED) as server:
+        server.add_user("ann")
+        add_short_repo(server, tmp_path / "shop", {"extra.py": HANG.format(mark=str(mark))})
+        run = start(server, "add tea")
+        agent = hanging_agent(mark)
+        assert getattr(server, how)() in (0, None)
+        wait_for(lambda: ended(agent), "the agent to end")
+        assert server.runs.get(run).status == {"stop": "queued", "kill": "running"}[how]
+        mark.with_suffix(".go").touch()
+        server.start()
+        approve(server, run)
+        server.wait_for_run(run, "done")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_backup_and_restore_as_the_docs_give_them(tmp_path, database):
+    backup = tmp_path / "backup"
+    with Postgres() as postgres:
+        old, new = (postgres.new_database() if database == "postgres" else None for _ in range(2))
+        with TeamServer(tmp_path / "old", UNCONFINED | {"database_url": old}) as server:
+            token = server.add_user("ann")
+            add_short_repo(server, tmp_path / "shop")
+            waiting, moved = start(server, "add tea"), start(server, "add milk")
+            server.wait_for_run(waiting, "waiting")
+            seen = server.wait_for_run(moved, "waiting").token
+            if old:
+                subprocess.run(
+                    [postgres.bin / "pg_dump", "--format=custom", f"--file={backup}", old], check=True
+                )
+            else:
+                subprocess.run([*DMX, "admin", "backup", backup, "--data", server.data], check=True)
+            server.runs.reject(ANN, moved, seen, "It is too plain.")
+            server.wait_for_run(moved, "waiting")
+        restored = TeamServer(tmp_path / "new", UNCONFINED | {"database_url": new})
+        if new:
+            subprocess.run([postgres.bin / "pg_restore", f"--dbname={new}", backup], check=True)
+        else:
+            shutil.copy(backup, restored.data / "dmx.sqlite")
+        with restored as server:
+            assert len(server.http.get("/api/runs?status=waiting", headers=bearer(token)).json()) == 2
+            approve(server, waiting)
+            server.wait_for_run(waiting, "done")
+            server.runs.approve(ANN, moved, seen)
+            assert "Nothing changed" in server.wait_for_run(moved, "waiting").message
+            approve(server, moved)
+            server.wait_for_run(moved, "done")
