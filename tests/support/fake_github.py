@@ -235,6 +235,8 @@ class FakeGitHub(FakeService):
         _check_text(request.body)
         pull = self._get_pull(request, number)
         pull.update({name: text for name, text in request.body.items() if name in ("title", "body", "state")})
+        if base := request.body.get("base"):
+            pull["base"] = shapes.branch(self.repository, base, self._tip(base))
         return pull
 
     @route("POST", "/graphql")

@@ -115,6 +115,10 @@ class GitHub:
             pull = _pull(self.api.send("PATCH", path, {"title": title, "body": body}, repeatable=True))
         return pull if draft is None else self.set_draft(pull, draft)
 
+    def retarget(self, pull: PullRequest, base: str) -> None:
+        """Point an open pull request at another base branch."""
+        self.api.send("PATCH", f"{self._path}/pulls/{pull.number}", {"base": base}, repeatable=True)
+
     def set_draft(self, pull: PullRequest, draft: bool) -> PullRequest:
         """Mark a pull request ready for review, or turn it back into a draft."""
         if pull.draft == draft:

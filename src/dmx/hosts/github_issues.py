@@ -37,11 +37,7 @@ class GitHubIssues:
     def create(
         self, title: str, body: str, *, key: str, kind: str = "feature", priority: str | None = None
     ) -> Ticket:
-        """A new issue, or the one that `key` made among the latest `LOOK_BACK` issues and PRs.
-
-        Features and bugs get GitHub's usual label, and a priority the label `priority: NAME`.
-        """
-        labels = [name for name in (_KIND_LABELS.get(kind), priority and f"priority: {priority}") if name]
+        """A new issue, or the one that `key` made among the latest `LOOK_BACK` issues and PRs."""
         path = f"{self._path}/issues"
 
         def find() -> Any:
@@ -49,7 +45,7 @@ class GitHubIssues:
             latest = self._api.pages(path, state="all", sort="created", direction="desc", per_page=100)
             return _marked((i for i in islice(latest, LOOK_BACK) if "pull_request" not in i), key)
 
-        new = {"title": title, "body": f"{body}\n\n{_marker(key)}", "labels": labels}
+        new = {"title": title, "body": f"{body}\n\n{_marker(key)}", "labels": labels_for(kind, priority)}
         return _ticket(self._api.once(find, lambda: self._api.send("POST", path, new)))
 
     def get(self, ticket: str) -> Ticket:
@@ -110,17 +106,27 @@ class GitHubIssues:
         return issue
 
     def _issue_path(self, ticket: str) -> str:
-        address = re.escape(f"{self._repository.url}/issues/")
-        match = re.fullmatch(rf"(?:gh-|#|{address})?([0-9]{{1,10}})/?(?:[#?].*)?", ticket.strip(), re.I)
-        if not match:
-            raise DmxError(f"'{ticket}' is not an issue of {self._repository}. Write it like gh-12 or #12.")
-        return f"{self._path}/issues/{int(match[1])}"
+        return f"{self._path}/issues/{number_of(self._repository, ticket)}"
 
     def _ensure_label(self, name: Stage) -> None:
         self._api.once(
             lambda: self._api.find(f"{self._path}/labels/{name}"),
             lambda: self._api.send("POST", f"{self._path}/labels", {"name": name, "color": _COLOURS[name]}),
         )
+
+
+def number_of(repository: Repository, ticket: str) -> int:
+    """An issue's number, from its id as people type it or from its address."""
+    address = re.escape(f"{repository.url}/issues/")
+    match = re.fullmatch(rf"(?:gh-|#|{address})?([0-9]{{1,10}})/?(?:[#?].*)?", ticket.strip(), re.I)
+    if not match:
+        raise DmxError(f"'{ticket}' is not an issue of {repository}. Write it like gh-12 or #12.")
+    return int(match[1])
+
+
+def labels_for(kind: str, priority: str | None) -> list[str]:
+    """GitHub's usual label for a feature or a bug, and `priority: NAME`."""
+    return [name for name in (_KIND_LABELS.get(kind), priority and f"priority: {priority}") if name]
 
 
 def _marker(key: str) -> str:

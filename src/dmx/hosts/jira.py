@@ -54,6 +54,15 @@ def site_url(domain: str | None, env: Mapping[str, str] = os.environ) -> str:
     return f"https://{match[1]}.atlassian.net"
 
 
+def key_of(site: str | None, project: str, ticket: str) -> str:
+    """A ticket's key, from the key in any case, a bare number or its address."""
+    address = re.escape(site) if site else r"https://[^/]+"
+    pattern = rf"(?:{address}/browse/)?(?:({_PROJECT})-)?([0-9]{{1,10}})/?(?:[#?].*)?"
+    if not (match := re.fullmatch(pattern, ticket.strip(), re.I | re.A)):
+        raise DmxError(f"'{ticket}' is not a ticket of {site or 'Jira'}. Write it like {project}-12.")
+    return f"{(match[1] or project).upper()}-{int(match[2])}"
+
+
 def quoted(value: str) -> str:
     """Text as one JQL value."""
     escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
@@ -153,10 +162,7 @@ class Jira:
         return [self._ticket(issue) for issue in self._search(jql, _FIELDS)]
 
     def _key(self, ticket: str) -> str:
-        pattern = rf"(?:{re.escape(self.site)}/browse/)?(?:({_PROJECT})-)?([0-9]{{1,10}})/?(?:[#?].*)?"
-        if not (match := re.fullmatch(pattern, ticket.strip(), re.I | re.A)):
-            raise DmxError(f"'{ticket}' is not a ticket of {self.site}. Write it like {self.project}-12.")
-        return f"{(match[1] or self.project).upper()}-{int(match[2])}"
+        return key_of(self.site, self.project, ticket)
 
     def _issue(self, ticket: str) -> Any:
         return self.api.get(f"/issue/{self._key(ticket)}", fields=",".join(_FIELDS))

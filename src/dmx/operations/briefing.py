@@ -1,15 +1,18 @@
 """A skill's text, with the facts about this repo that it would otherwise have to look up."""
 
+import re
 from collections.abc import Callable
+from pathlib import Path
 
 from dmx.engine.state import Run
+from dmx.hosts import files
 from dmx.operations.call import Call
 from dmx.project import memory, skills
 from dmx.project.tickets import SPEC, TASKS, Ticket
 from dmx.project.workspace import digest
 
 MAX_INLINE_CHARS = 3_000
-ENDED_BY = {"commit": "commit", "create-pr": "open_pr"}
+ENDED_BY = {"commit": "commit", "create-pr": "open_pr", "prune-jobs": "prune_jobs"}
 """The skills that a mechanic ends."""
 
 
@@ -63,8 +66,6 @@ def _ending(call: Call, skill: skills.Skill) -> str:
 
 
 def _memory(ticket: Ticket) -> str:
-    from dmx.hosts import files
-
     filled = [name for name in memory.BANK[:-1] if memory.is_filled(files.read_text(ticket.ws.dmx / name))]
     return f"Memory bank in .dmx/: {', '.join(filled)}" if filled else ""
 
@@ -110,12 +111,61 @@ def _open_items(ticket: Ticket) -> str:
     return "" if ticket.open_items() else "No learning or decision is open."
 
 
+def _template(ticket: Ticket) -> str:
+    top = ticket.ws.top
+    for folder in (top / ".github", top, top / "docs"):
+        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+            usable = (
+                re.fullmatch(r"(?i)pull_request_template(\.md|\.txt)?", path.name) and not path.is_symlink()
+            )
+            if usable and path.is_file() and (text := (files.read_text(path) or "").strip()):
+                shown = f":\n{text}" if len(text) <= MAX_INLINE_CHARS else f" in {path}."
+                return f"For the body, fill in the repo's template, ticking only what is true{shown}"
+    return ""
+
+
+def _titles(ticket: Ticket) -> str:
+    """The titles of merged PRs, as GitHub leaves them in squash and merge commits."""
+    ws = ticket.ws
+    tip = ws.tip(ticket.target)
+    log = tip and ws.git.ask("log", "--first-parent", "-30", "-z", "--format=%s%n%b", tip, "--")
+    found = (
+        re.match(r"Merge pull request #.*\n(.+)|(.+) \(#\d+\)\n", each) for each in (log or "").split("\0")
+    )
+    titles = [(each[1] or each[2])[:100] for each in found if each][:3]
+    key = f" (this ticket is {ticket.spec.ticket})" if ticket.spec.ticket else ""
+    return f"Title it like these{key}: {' / '.join(titles)}" if titles else ""
+
+
+def _target(ticket: Ticket) -> str:
+    staged = ticket.ws.git.run("diff", "--cached", "--name-only")
+    if staged or not ticket.fork_point:
+        return f"With no path given, look at `git diff {'--cached' if staged else 'HEAD'}`."
+    return f"With no path given, look at `git diff {ticket.fork_point[:12]}` and any untracked files."
+
+
+def _loose_work(ticket: Ticket) -> str:
+    return f"The work so far: `git diff {(ticket.fork_point or 'HEAD')[:12]}`, and any untracked files."
+
+
+def _examples(ticket: Ticket) -> str:
+    return f"The bundled ones, to learn from: {Path(__file__).parents[1]}/{{skills,loops,validators}}"
+
+
 _FACTS: dict[str, tuple[Callable[[Ticket], str], ...]] = {
     "create-ticket": (_memory,),
     "plan": (_files, _memory, _tests),
     "implement-next-phase": (_files, _tests, _phase),
     "implement-next-task": (_files, _tests, _task),
     "validate": (_files, _diff, _report),
-    "create-pr": (_diff, _open_items),
+    "create-pr": (_diff, _open_items, _titles, _template),
+    "draft-pr-description": (_diff, _titles, _template),
+    "create-branch": (_memory,),
+    "derive-ticket": (_loose_work,),
+    "hotfix": (_tests,),
+    "review": (_target, _memory),
+    "secure": (_target,),
+    "test": (_tests,),
+    "extend": (_examples,),
     "update-memory": (_files, _diff),
 }

@@ -5,8 +5,10 @@ import re
 from dmx.engine import commits
 from dmx.engine.session import Session
 from dmx.errors import DmxError
-from dmx.operations import mechanics
+from dmx.operations import branches, mechanics
 from dmx.operations.call import Call
+
+_TRAILERS = re.compile(r"\n\n(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*\n?)+\Z")
 
 
 def commit(call: Call, message: str, stage_all: bool = True) -> str:
@@ -15,21 +17,26 @@ def commit(call: Call, message: str, stage_all: bool = True) -> str:
 
     def work(session: Session) -> str:
         ws, job, ticket = session.ws, session.job, session.ticket
+        if branches.stopped(ws) == "rebase":
+            raise DmxError("A rebase is half done. Resolve its conflicts, then call sync_branch.")
         if not ws.on_work_branch and mechanics.enforced(session):
-            where = ws.branch or "a detached HEAD"
             raise DmxError(
-                f"The sdlc workflow does not commit on {where}. start_ticket moves the changes to a branch."
+                f"The sdlc workflow does not commit on {ws.branch or 'a detached HEAD'}. "
+                "start_ticket with derive=true moves the changes to a branch."
             )
-        if ws.git.run("ls-files", "--unmerged") and (marked := _conflicts(session)):
-            raise DmxError(f"Resolve the conflict markers first: {marked}")
+        branches.require_resolved(ws, branches.conflicted(ws))
         if job.filed:
             ticket.file_away()
-        done = commits.commit_work(ticket, _with_footer(message, ticket.spec.ticket), stage_all=stage_all)
+        done = commits.commit_work(ticket, with_footer(message, ticket.spec.ticket), stage_all=stage_all)
         lines = [f"Committed {(ws.head or '')[:7]}." if done.paths else "Nothing to commit."]
         if done.left_out:
-            listed = [f"{path} ({why})" for path, why in done.left_out.items()]
-            lines.append(f"Not committed: {', '.join(listed[:20])}. The user can add one with git.")
-        if done.paths and job.pr and not job.live:
+            left = mechanics.listed(f"{path} ({why})" for path, why in done.left_out.items())
+            lines.append(f"Not committed: {left}. The user can add one with git.")
+        if done.paths and job.request and job.request.operation == "open_pr":
+            job.request = None
+            session.save()
+            lines.append("The PR that waited was for older code. Call open_pr again.")
+        elif done.paths and job.pr and not job.live:
             step = 'run_loop("validate")' if "validate" in job.rules.stages else "open_pr"
             lines.append(
                 f"The PR's evidence is now out of date. One step renews it and updates the PR: {step}."
@@ -39,14 +46,10 @@ def commit(call: Call, message: str, stage_all: bool = True) -> str:
     return mechanics.perform(call, work, ends="commit")
 
 
-def _conflicts(session: Session) -> str:
-    git = session.ws.git
-    paths = git.run("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
-    return (git.ask("grep", "-l", "-E", "^(<{7}|>{7}) ", "--", *paths) or "").replace("\n", ", ")
-
-
-def _with_footer(message: str, key: str | None) -> str:
+def with_footer(text: str, key: str | None) -> str:
+    """A commit message or PR body that names its ticket. Trailers such as Signed-off-by stay last."""
     reference = key and re.sub(r"^gh-(?=\d+$)", "#", key)
-    if not reference or re.search(rf"(?im)^(closes|fixes|refs):? {re.escape(reference)}$", message):
-        return message
-    return f"{message}\n\nCloses {reference}"
+    if not reference or re.search(rf"(?im)^(closes|fixes|refs):? {re.escape(reference)}\.?$", text):
+        return text
+    end = found.start() if (found := _TRAILERS.search(text)) else len(text)
+    return f"{text[:end]}\n\nCloses {reference}{text[end:]}".lstrip()

@@ -1,6 +1,6 @@
 """What the mechanics have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from dmx.engine import rules, steps
 from dmx.engine import session as sessions
@@ -8,9 +8,18 @@ from dmx.engine.session import Session
 from dmx.errors import DmxError
 from dmx.operations import replies
 from dmx.operations.call import Call
+from dmx.project.workspace import Workspace
 
 MAX_TITLE_CHARS = 250
 MAX_BODY_CHARS = 50_000
+
+
+class Unfinished(str):
+    """The reply of a mechanic that needs another call, so the loop stays where it is."""
+
+
+def checked_title(title: str, *, required: bool = True) -> str:
+    return " ".join(checked_text("title", title, MAX_TITLE_CHARS, required=required).split())
 
 
 def checked_text(what: str, text: str, limit: int, *, required: bool = True) -> str:
@@ -20,6 +29,16 @@ def checked_text(what: str, text: str, limit: int, *, required: bool = True) -> 
     if len(text) > limit or "\0" in text:
         raise DmxError(f"The {what} must be text of at most {limit:,} characters.")
     return text
+
+
+def listed(items: Iterable[str], limit: int = 20) -> str:
+    names = list(items)
+    return ", ".join(names[:limit]) + f" and {len(names) - limit} more" * (len(names) > limit)
+
+
+def require_work_branch(ws: Workspace, what: str) -> None:
+    if not ws.on_work_branch:
+        raise DmxError(f"{what} needs a ticket's branch, and this is {ws.branch or 'a detached HEAD'}.")
 
 
 def enforced(session: Session) -> bool:
@@ -37,7 +56,7 @@ def perform(call: Call, work: Callable[[Session], str], ends: str = "") -> str:
     with sessions.opened(call.ws) as session:
         session.news.append(done := work(session))
         run, asks = session.job.live, session.job.request is not None
-        if call.driven or not (asks or run):
+        if call.driven or isinstance(done, Unfinished) or not (asks or run):
             return "\n".join(session.news)
         if run and run.skill == ends and not asks:
             steps.advance(session, ends, done.splitlines()[0])

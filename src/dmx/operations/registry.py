@@ -19,6 +19,11 @@ MECHANICS = {
     "start_ticket": "tickets",
     "commit": "committing",
     "open_pr": "pulls",
+    "close_ticket": "closing",
+    "sync_branch": "syncing",
+    "release": "releases",
+    "in_flight": "flight",
+    "prune_jobs": "pruning",
 }
 SETUP = {
     "list_skills": "catalogue",

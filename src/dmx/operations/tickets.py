@@ -1,14 +1,21 @@
-"""Starting a ticket: its branch and its spec."""
+"""Starting a ticket: its entry in the tracker, its branch and its spec."""
 
+import json
 import os
+import re
+from dataclasses import dataclass
 from typing import Literal
 
-from dmx.engine import store
+from dmx.engine import commits, store
 from dmx.engine.session import Session
 from dmx.engine.state import Job
 from dmx.errors import DmxError
-from dmx.operations import mechanics
+from dmx.evidence import tree
+from dmx.hosts import files
+from dmx.hosts.git import GitError
+from dmx.operations import branches, mechanics
 from dmx.operations.call import Call
+from dmx.operations.desk import Desk
 from dmx.project import names, tickets
 from dmx.project import spec as specs
 from dmx.project.tickets import SPEC, Ticket
@@ -17,80 +24,217 @@ from dmx.project.workspace import Workspace
 Kind = Literal["feature", "bug", "chore", "hotfix"]
 
 
+@dataclass
+class _Wish:
+    title: str
+    description: str
+    kind: str
+    key: str | None
+    priority: str
+    sections: bool
+    derive: bool
+    tracked: bool
+
+
+@dataclass
+class _Attempt:
+    """A start that has not finished. It is on disk, so that a retry finds the same ticket and branch."""
+
+    title: str
+    job_id: str
+    nonce: str
+    branch: str = ""
+
+    @classmethod
+    def of(cls, session: Session, wish: _Wish) -> "_Attempt":
+        job, title = session.job, wish.key or wish.title
+        if stored := files.read_text(session.ws.local / "starting.json"):
+            last = cls(**json.loads(stored))
+            # A loop makes one ticket, however the retry words it.
+            if last.title == title or (job.pending and job.live and last.job_id == job.id):
+                return last
+        return cls(title, job.id, os.urandom(16).hex())
+
+    def save(self, ws: Workspace) -> None:
+        files.write_bytes(ws.local / "starting.json", json.dumps(vars(self)).encode())
+
+    def finish(self, ws: Workspace) -> None:
+        (ws.local / "starting.json").unlink()
+
+
 def start_ticket(
-    call: Call, title: str, description: str = "", type: Kind = "feature", ticket: str = "", spec: bool = True
+    call: Call,
+    title: str = "",
+    description: str = "",
+    type: Kind = "feature",
+    ticket: str = "",
+    priority: str = "",
+    spec: bool = True,
+    derive: bool = False,
 ) -> str:
-    """Make the ticket (or adopt `ticket`), its branch and a spec to fill in."""
-    title = " ".join(mechanics.checked_text("title", title, mechanics.MAX_TITLE_CHARS).split())
+    """Make the ticket (or adopt `ticket`), its branch and a spec. derive: take along work done so far."""
+    tracked = ticket.strip().lower() != "none"
+    adopted = ticket.strip() if tracked else ""
+    title = mechanics.checked_title(title, required=not adopted)
     description = mechanics.checked_text("description", description, mechanics.MAX_BODY_CHARS, required=False)
-    key = names.checked("ticket", ticket.strip()) if ticket.strip() else None
+    priority = mechanics.checked_text("priority", priority, 40, required=False)
 
     def work(session: Session) -> str:
-        ws = session.ws
-        if not ws.head:
-            raise DmxError(
-                "This repo has no commits, so there is nothing to branch from. Commit and push first."
-            )
-        branch = names.branch_name(type, title, key)
-        if not _begun(session, branch):
-            if (run := session.job.live) and not session.job.pending and ws.on_work_branch:
-                raise DmxError(
-                    f"Loop {run.loop_name} is active on {ws.branch}. Start a ticket from {ws.base}."
-                )
-            _cut_branch(session, branch, ws.production if type == "hotfix" else ws.base)
-        job_id = tickets.bound_job(ws) or _free_job_id(ws, key)
-        _enter(session, job_id)
-        path = ws.dmx / SPEC
-        if not session.ticket.path(SPEC).exists():
-            text = specs.template(
-                title=title,
-                branch=ws.branch or "",
-                ticket=key,
-                ticketing=ws.settings.ticketing,
-                kind=type,
-                context=description,
-                sections=spec,
-            )
-            usual = job_id == (key or names.job_id(ws.branch or ""))
-            session.ticket.write(path, text if usual else specs.with_meta(text, job=job_id))
-        return f"On branch {ws.branch}." + (
-            f" Now fill in {ws.show(session.ticket.path(SPEC))}." if spec else ""
-        )
+        desk = Desk(session.ws)
+        key = desk.ticket_id(adopted) if adopted else None
+        return _start(session, desk, _Wish(title, description, type, key, priority, spec, derive, tracked))
 
     return mechanics.perform(call, work)
 
 
-def _begun(session: Session, branch: str) -> bool:
-    """Whether an earlier call, perhaps cut short, already made this branch."""
-    current = session.ws.branch or ""
-    return branch in (current, current.rpartition("-")[0]) and session.ws.on_work_branch
-
-
-def _cut_branch(session: Session, branch: str, source: str) -> None:
-    ws = session.ws
-    if ws.has_origin:
+def _start(session: Session, desk: Desk, wish: _Wish) -> str:
+    ws, attempt, own = session.ws, _Attempt.of(session, wish), session.ticket.spec
+    if not ws.head:
+        raise DmxError("This repo has no commits, so there is nothing to branch from. Commit and push first.")
+    resumed = attempt.branch == ws.branch
+    same = own.ticket == wish.key if wish.key else own.summary == wish.title
+    if same and ws.on_work_branch and not resumed:
+        return _summary(session, own.ticket, wish)
+    source = ws.production if wish.kind == "hotfix" else ws.base
+    if not resumed:
+        _require_free_checkout(session, wish)
+        branches.fetch(ws, source)
+        _require_settings(ws, source)
+        taken = branches.everywhere(ws)
+        _require_new(desk, wish, taken)
+    attempt.save(ws)
+    url = _find_ticket(desk, wish, attempt.nonce)
+    if desk.handed:
+        missing = "its title, and its text as description" if wish.key else 'ticket="<its id>"'
+        return desk.hand_over(f"Then call start_ticket again with the same arguments and {missing}.")
+    notes = []
+    if not resumed:
+        attempt.branch = _free_branch(ws, wish, taken)
+        attempt.save(ws)
+        notes = _cut_branch(session, attempt.branch, source, wish.derive)
+    _enter(session, tickets.bound_job(ws) or _free_job_id(ws, wish.key))
+    _write_spec(session, wish)
+    if wish.key:
         try:
-            ws.git.run("fetch", "--quiet", "origin", f"+refs/heads/{source}:refs/remotes/origin/{source}")
+            desk.move(wish.key, "in-progress")
         except DmxError as error:
-            raise DmxError(f"Cannot get {source} from origin. If it is new, push it first. {error}") from None
-    if not (start := ws.tip(source)):
-        raise DmxError(f"There is no branch {source}. Correct the branches in .dmx/config.md.")
-    config = ws.in_repo(ws.dmx / "config.md")
+            notes.append(f"{wish.key} was not moved to in progress; tell the user. {error}")
+    attempt.finish(ws)
+    if desk.handed:
+        url, notes = "(as reported)", [*notes, desk.hand_over("")]
+    return "\n".join([_summary(session, wish.key and f"{wish.key} {url}".strip(), wish), *notes]).strip()
+
+
+def _summary(session: Session, ticket: str | None, wish: _Wish) -> str:
+    ws = session.ws
+    fill = f" Now fill in {ws.show(session.ticket.path(SPEC))}." if wish.sections else ""
+    return f"On branch {ws.branch}{f', for {ticket}' if ticket else ''}.{fill}"
+
+
+def _on_a_ticket(session: Session) -> bool:
+    return session.ws.on_work_branch and session.ticket.spec.branch == session.ws.branch
+
+
+def _require_free_checkout(session: Session, wish: _Wish) -> None:
+    ws, run = session.ws, session.job.live
+    if what := branches.stopped(ws):
+        raise DmxError(f"A {what} is half done here. Finish or abort it first, with sync_branch.")
+    if run and not session.job.pending and ws.on_work_branch:
+        raise DmxError(
+            f"Loop {run.loop_name} is active on {ws.branch}, so carry on there. "
+            f"For another ticket, switch to {ws.base} first."
+        )
+    if _on_a_ticket(session) and not wish.derive and (loose := tree.snapshot(ws).uncommitted):
+        raise DmxError(
+            f"{ws.branch} has uncommitted work: {mechanics.listed(loose)}. Commit it first, "
+            "or pass derive=true if it belongs to the new ticket."
+        )
+
+
+def _require_settings(ws: Workspace, source: str) -> None:
+    start, config = branches.shared_tip(ws, source), ws.in_repo(ws.dmx / "config.md")
     here, there = ws.git.blobs([f"HEAD:{config}", f"{start}:{config}"])
-    if here and not there:
+    if here and not there and source == ws.base:
         raise DmxError(
             f"origin's {source} does not have {config} yet, and tickets start from there. Push it first."
         )
-    if ws.tip(branch) or (ws.dmx / "jobs" / names.job_id(branch)).exists():
-        branch += f"-{os.urandom(2).hex()}"
+
+
+def _require_new(desk: Desk, wish: _Wish, taken: list[str]) -> None:
+    for branch in taken:
+        key = names.ticket_of_branch(branch)
+        if wish.key and key == wish.key:
+            raise DmxError(f"{key} already has a branch. Go on there: git switch {branch}")
+        twin = key and branch == names.branch_name(wish.kind, wish.title, key)
+        if twin and not wish.key and wish.tracked and desk.ticket_of_branch(branch):
+            raise DmxError(f"{key} has this title. Go on there (git switch {branch}), or give another title.")
+
+
+def _find_ticket(desk: Desk, wish: _Wish, nonce: str) -> str:
+    """Make or read the tracker's ticket, and complete the wish from it. Returns its address."""
+    if wish.key:
+        found = desk.read(wish.key)
+        if wish.title:
+            desk.handed.clear()
+        elif not (found or desk.handed):
+            raise DmxError("This project has no tracker to read the ticket from. Give its title.")
+        if found and found.stage == "done":
+            raise DmxError(f"{found.id} is closed. Reopen it, or start a new ticket.")
+    elif wish.tracked:
+        found = desk.create(wish.title, wish.description, key=nonce, kind=wish.kind, priority=wish.priority)
+    else:
+        found = None
+    if found:
+        wish.key, wish.title = found.id, wish.title or found.title
+        wish.description = wish.description or found.body[: mechanics.MAX_BODY_CHARS]
+    return found.url if found else ""
+
+
+def _free_branch(ws: Workspace, wish: _Wish, taken: list[str]) -> str:
+    branch = names.branch_name(wish.kind, wish.title, wish.key)
+    used = branch in taken or (ws.dmx / "jobs" / names.job_id(branch)).exists()
+    return f"{branch}-x{os.urandom(2).hex()}" if used else branch
+
+
+def _cut_branch(session: Session, branch: str, source: str, derive: bool) -> list[str]:
+    """Switch to the new branch. Returns what the user should know of the work that was here."""
+    ws, was = session.ws, session.ws.branch
+    start, loose, notes = branches.shared_tip(ws, source), tree.snapshot(ws).uncommitted, []
+    ahead = 0 if _on_a_ticket(session) else int(ws.git.run("rev-list", "--count", f"{start}..HEAD", "--"))
+    if _on_a_ticket(session):
+        commits.commit_records(session.ticket, session.job, "chore(dmx): save the ticket's files")
     store.hide_job_folders(ws)
-    ws.git.run("switch", "--quiet", "--no-track", "--create", branch, start)
+    switch = ("switch", "--quiet", "--no-track", "--create", branch)
+    before = ws.head
+    if derive and ahead:
+        if source != ws.base and was != source:
+            raise DmxError(f"A hotfix starts from {source}, so it cannot take along the commits of {was}.")
+        ws.git.run(*switch)
+        if was == source:
+            ws.git.run("branch", "--force", "--no-track", source, start)
+        notes.append(f"Took along {ahead} commits{f'; {source} is as on origin again' * (was == source)}.")
+    else:
+        try:
+            ws.git.run(*switch, start)
+        except GitError:
+            if ahead or ws.git.commit_of(f"refs/heads/{branch}") or _on_a_ticket(session):
+                raise
+            ws.git.run(*switch)
+            notes.append(f"origin's {source} has changed the same files. After a commit, call sync_branch.")
+        if ahead and was == source:
+            notes.append(f"{ahead} unpushed commits stay on {source}, and are not in this branch.")
+    config = ws.dmx / "config.md"
+    if not config.exists() and (settings := ws.git.blobs([f"{before}:{ws.in_repo(config)}"])[0]):
+        files.write_bytes(config, settings)
+        notes.append(f"{source} has no dmx settings yet, so this branch adds them.")
     ws.refresh()
+    return notes + [f"Uncommitted changes came along: {mechanics.listed(loose)}."] * bool(loose)
 
 
 def _free_job_id(ws: Workspace, key: str | None) -> str:
     job_id = key or names.job_id(ws.branch or "")
-    if (key and (ws.dmx / "jobs" / key).exists()) or job_id in ws.config.values():
+    bound = {value for name, value in ws.config.items() if re.fullmatch(r"branch\..*\.dmxjob", name)}
+    if (key and (ws.dmx / "jobs" / key).exists()) or job_id in bound:
         job_id += f"-{os.urandom(2).hex()}"
     store.forget(ws, job_id)
     return job_id
@@ -107,3 +251,20 @@ def _enter(session: Session, job_id: str) -> None:
         session.save()
     elif job.id != job_id:
         session.use(Job(job_id))
+
+
+def _write_spec(session: Session, wish: _Wish) -> None:
+    ws, job_id = session.ws, session.job.id
+    if session.ticket.path(SPEC).exists():
+        return
+    text = specs.template(
+        title=wish.title,
+        branch=ws.branch or "",
+        ticket=wish.key,
+        ticketing=ws.settings.ticketing,
+        kind=wish.kind,
+        context=wish.description,
+        sections=wish.sections,
+    )
+    usual = job_id == (wish.key or names.job_id(ws.branch or ""))
+    session.ticket.write(ws.dmx / SPEC, text if usual else specs.with_meta(text, job=job_id))

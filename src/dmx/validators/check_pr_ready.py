@@ -1,42 +1,82 @@
-"""The PR is out at this commit, the ticket has moved, and memory is in it."""
+"""The PR is open at this commit, the ticket has moved, and memory is in it."""
 
+import time
+from collections.abc import Callable
+
+from dmx.errors import DmxError
 from dmx.evidence import tree
-from dmx.hosts.git import GitError
+from dmx.hosts.tracker import NoToken
 from dmx.project import memory
+from dmx.project.hosting import Hosting
 from dmx.project.tickets import Ticket
 from dmx.validators._contract import Json, finding, main, result
 
+_CATCH_UP_SECONDS = (0.5, 1.5)
+
 
 def check(ticket: Ticket, context: Json) -> Json:
-    return result([_pushed(ticket), _moved(ticket), _memory(ticket)])
+    hosting, pr = Hosting(ticket.ws), context.get("pr") or {}
+    return result(
+        [
+            _asked("pr_exists", lambda: _pull(ticket, hosting, pr)),
+            _asked("ticket_transitioned", lambda: _moved(ticket, hosting, pr)),
+            _asked("memory_updated", lambda: _memory(ticket)),
+        ]
+    )
 
 
-def _pushed(ticket: Ticket) -> Json:
-    ws = ticket.ws
+def _asked(name: str, question: Callable[[], tuple[bool, str]]) -> Json:
     try:
-        listed = ws.git.run("ls-remote", "origin", f"refs/heads/{ws.branch}")
-    except GitError as error:
-        return finding("pr_exists", False, f"Cannot ask origin: {error}")
-    if not ws.on_work_branch or listed.split("\t")[0] != ws.head:
-        return finding("pr_exists", False, "origin does not have this commit on its branch. Call open_pr.")
-    return finding("pr_exists", True, "origin has this commit; dmx cannot see PRs on this host")
+        return finding(name, *question())
+    except DmxError as error:
+        return finding(name, False, f"Cannot tell: {error}", reworkable=False)
 
 
-def _moved(ticket: Ticket) -> Json:
-    if ticket.ws.settings.ticketing == "none" or not ticket.spec.ticket:
-        return finding("ticket_transitioned", True, "this work has no ticket in a tracker")
-    return finding("ticket_transitioned", False, f"dmx has not moved {ticket.spec.ticket}.")
+def _pull(ticket: Ticket, hosting: Hosting, pr: Json) -> tuple[bool, str]:
+    ws, hub = ticket.ws, hosting.hub
+    if not ws.on_work_branch:
+        return False, "This is not a ticket's branch."
+    if hub is not None and not isinstance(hub, NoToken):
+        for pause in (0, *_CATCH_UP_SECONDS):
+            # GitHub shows a push in the PR a moment later.
+            time.sleep(pause)
+            if not (pull := hub.find_pull(ws.branch or "")):
+                return False, f"{ws.branch} has no PR. Call open_pr."
+            if pull.state == "closed":
+                return False, f"{pull.url} was closed unmerged. Reopen it, or call open_pr."
+            if pull.head_commit == ws.head:
+                return True, f"{pull.url} is {pull.state} at this commit"
+        return False, f"{pull and pull.url} is at another commit. Call open_pr."
+    if ws.git.run("ls-remote", "origin", f"refs/heads/{ws.branch}").split("\t")[0] != ws.head:
+        return False, "origin does not have this commit on its branch. Call open_pr."
+    if hub is None:
+        return True, "origin has this commit; dmx cannot see PRs on this host"
+    if "pr" not in pr.get("reported", ()):
+        return False, f"No PR was reported. Call open_pr and follow its reply. {hub.reason}"
+    return True, f"origin has this commit; {pr['url']} is as the agent reported"
 
 
-def _memory(ticket: Ticket) -> Json:
+def _moved(ticket: Ticket, hosting: Hosting, pr: Json) -> tuple[bool, str]:
+    if not (key := ticket.spec.ticket) or not (tracker := hosting.tracker):
+        return True, "this work has no ticket in a tracker"
+    if pr.get("draft"):
+        return True, f"the PR is a draft, so {key} stays where it is"
+    if not isinstance(tracker, NoToken):
+        if tracker.has_reached(key, "in-review"):
+            return True, f"{key} has reached review"
+        return False, f"{key} is not in review. Call open_pr, or move it yourself."
+    if "ticket" in pr.get("reported", ()):
+        return True, f"{key} is in review, as the agent reported"
+    return False, f"No move of {key} was reported. Call open_pr and follow its reply. {tracker.reason}"
+
+
+def _memory(ticket: Ticket) -> tuple[bool, str]:
     ws = ticket.ws
     if loose := [name for name in memory.BANK if ws.in_repo(ws.dmx / name) in tree.snapshot(ws).changed]:
-        return finding("memory_updated", False, f"Not committed: {', '.join(loose)}.")
+        return False, f"Not committed: {', '.join(loose)}."
     if learnings := [item for item in ticket.open_items() if item.startswith("Learning")]:
-        return finding(
-            "memory_updated", False, f"{len(learnings)} open learnings are not in the memory bank."
-        )
-    return finding("memory_updated", True, "memory is committed and no learning is open")
+        return False, f"{len(learnings)} open learnings are not in the memory bank."
+    return True, "memory is committed and no learning is open"
 
 
 if __name__ == "__main__":
