@@ -25,6 +25,11 @@ class Outcome:
     cost_usd: float | None = None
     problem: str | None = None
 
+    @property
+    def hopeless(self) -> bool:
+        """Whether another attempt would fail the same way."""
+        return bool(re.match(r"[\w ]+ is not (installed|signed in)", self.problem or ""))
+
 
 class Event(NamedTuple):
     """What one line of output adds."""

@@ -51,6 +51,7 @@ class Task:
     test_command: str | None = None
     model: str | None = None
     gateway: Gateway | None = None
+    budget_usd: float | None = None
 
 
 class Launch(NamedTuple):
@@ -67,6 +68,7 @@ class Adapter:
     # Adds to the environment that it is given, and returns the command.
     command: Callable[[Task, dict[str, str]], list[str] | str]
     output: agent_output.Format
+    login: tuple[str, ...] = ()  # Its own sign-in, in variables that are otherwise withheld.
 
     def launch(self, task: Task, env: Mapping[str, str]) -> Launch:
         """`env` is what the agent may inherit. Raises DmxError if the agent is not installed."""
@@ -127,6 +129,7 @@ def _claude(task: Task, env: dict[str, str]) -> list[str]:
         *_program("claude", "@anthropic-ai/claude-code", task, env),
         *("--print", "--verbose", "--output-format=stream-json", "--include-partial-messages"),
         *("--permission-mode=acceptEdits", "--no-session-persistence", "--strict-mcp-config"),
+        *([f"--max-budget-usd={max(task.budget_usd, 0.01):.2f}"] if task.budget_usd else []),
         "--tools=Read,Edit,Write,Glob,Grep,Bash,PowerShell",
         f"--settings={_save(task, 'claude-settings.json', settings)}",
         f"--mcp-config={_save(task, 'claude-mcp.json', servers)}",
@@ -262,7 +265,7 @@ ADAPTERS = {
     "claude": Adapter("claude", _claude, agent_output.CLAUDE),
     "codex": Adapter("codex", _codex, agent_output.CODEX),
     "gemini": Adapter("gemini", _gemini, agent_output.GEMINI),
-    "copilot": Adapter("copilot", _copilot, agent_output.COPILOT),
+    "copilot": Adapter("copilot", _copilot, agent_output.COPILOT, ("COPILOT_GITHUB_TOKEN",)),
 }
 
 

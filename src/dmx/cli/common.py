@@ -2,19 +2,35 @@
 
 import functools
 import json
+import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from dmx.errors import DmxError
+from dmx.hosts import confinement
+from dmx.mcp import relay
 from dmx.operations import registry
 from dmx.operations.call import Call
 
+if TYPE_CHECKING:
+    from dmx.background.runs import Record
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FOR_AGENTS = ("status", "skills", "skill", "check", "verify", "stats")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def refuse_agents() -> None:
+    """The agent of a background run, and the tests and hooks that it can edit, control no loop."""
+    if os.environ.get(confinement.INSIDE):
+        command = click.get_current_context().command_path
+        raise DmxError(f"`{command}` is for a person. In a background run, finish your step and stop.")
 
 
 def with_call(function: Callable[..., None]) -> Callable[..., None]:
@@ -23,15 +39,38 @@ def with_call(function: Callable[..., None]) -> Callable[..., None]:
     @click.option("--workspace-root", type=click.Path(path_type=Path), help="The project, if not here.")
     @functools.wraps(function)
     def command(workspace_root: Path | None, **arguments: Any) -> None:
+        if click.get_current_context().info_name not in (*_FOR_AGENTS, *_relayed()):
+            refuse_agents()
         function(Call(workspace_root), **arguments)
 
     return command
 
 
+def _relayed() -> list[str]:
+    return [name.replace("_", "-") for name in relay.TOOLS]
+
+
+run_option = click.option("--run", "run_id", metavar="ID", help="A background run, from `dmx runs`.")
+
+
+def background_run(call: Call, run_id: str | None) -> "Record | None":
+    """The run that `--run` names, else the one whose worktree this is."""
+    if run_id is None and not call.ws.background:
+        return None
+    from dmx.background import runs
+
+    return runs.of_checkout(call.ws) if run_id is None else runs.find(call.ws, run_id)
+
+
+def at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
 def say(text: str, **style: Any) -> None:
     """Print text from the repo or an agent. Its control codes could hide part of a gate, so they go."""
     text = _CONTROL.sub("", text)
-    click.echo(click.style(text, **style) if style else text)
+    # Named, since a live display takes the place of sys.stdout to keep its own line last.
+    click.echo(click.style(text, **style) if style else text, sys.stdout)
 
 
 def say_json(data: Any) -> None:
@@ -40,10 +79,11 @@ def say_json(data: Any) -> None:
 
 def command_for(name: str, shown_as: str = "") -> click.Command:
     """An operation as a command. Its first argument is positional, and so is any other that is required."""
-    operation = registry.find(name)
+    operation = relay.ask if name == "ask" else registry.find(name)
 
     def run(call: Call, **arguments: Any) -> None:
-        say(operation(call, **arguments))
+        inside = os.environ.get(confinement.INSIDE)
+        say(relay.send(name, arguments) if inside else operation(call, **arguments))
 
     command = with_call(run)
     for position, each in reversed(list(enumerate(registry.parameters(operation)))):

@@ -1,12 +1,12 @@
-"""The loop controls, and the terminal's side of a gate."""
+"""The loop controls."""
 
 import sys
 
 import click
 
-from dmx.cli.common import say, with_call
-from dmx.engine.gate import Approval, Gate
-from dmx.errors import DmxError
+from dmx.cli import gates
+from dmx.cli.common import at_terminal, background_run, run_option, say, with_call
+from dmx.engine.gate import Approval
 from dmx.operations import loops
 from dmx.operations.call import Call
 
@@ -33,45 +33,64 @@ def advance(call: Call, skill: str, output: tuple[str, ...]) -> None:
 @click.option("--waive", multiple=True, metavar="CHECK", help="Waive a failed check. The PR shows it.")
 @click.option("--reason", default="", help="Why the check is waived.")
 @click.option("--unattended", is_flag=True, help="For scripts: approve with no person. The PR says so.")
+@run_option
 @with_call
-def continue_(call: Call, waive: tuple[str, ...], reason: str, unattended: bool) -> None:
+def continue_(call: Call, waive: tuple[str, ...], reason: str, unattended: bool, run_id: str | None) -> None:
     """Show the gate and ask for your approval, or retry the checks."""
-    gate = loops.peek(call) if unattended else loops.present(call)
-    if gate is None or not (gate.needs_person or waive):
-        say(loops.proceed(call, None))
-    elif unattended:
-        say(loops.proceed(call, Approval("unattended", gate.token, waive=dict.fromkeys(waive, reason))))
-    else:
-        say(ask(call, gate, dict.fromkeys(waive, reason)))
+    waivers = dict.fromkeys(waive, reason)
+    if not (record := background_run(call, run_id)):
+        say(_pass(call, waivers, unattended))
+        return
+    from dmx.background import runs
+    from dmx.cli import following
+
+    runs.require_idle(record)
+    if record.stop == "waiting" and at_terminal() and not unattended:
+        if not following.put_to_person(record, waivers):
+            following.show_state(record)
+            sys.exit(following.EXIT_CODES["waiting"])
+    elif record.stop == "waiting" and not record.question:
+        _pass(Call(record.root, deadline=0), waivers, unattended)
+    following.carry_on(record, detach=record.detached)
 
 
 @click.command()
 @click.argument("reason", nargs=-1, required=True)
+@run_option
 @with_call
-def reject(call: Call, reason: tuple[str, ...]) -> None:
+def reject(call: Call, reason: tuple[str, ...], run_id: str | None) -> None:
     """Have the last skill redone, with your feedback."""
-    say(loops.loop_reject(call, " ".join(reason)))
+    if not (record := background_run(call, run_id)):
+        say(loops.loop_reject(call, " ".join(reason)))
+        return
+    from dmx.background import runs
+    from dmx.cli import following
+
+    with runs.claimed(record):
+        loops.loop_reject(Call(record.root, deadline=0), " ".join(reason))
+    following.carry_on(record, detach=record.detached)
 
 
 @click.command()
+@run_option
 @with_call
-def cancel(call: Call) -> None:
+def cancel(call: Call, run_id: str | None) -> None:
     """End the run. It does not count as passed."""
-    say(loops.loop_cancel(call))
+    if not (record := background_run(call, run_id)):
+        say(loops.loop_cancel(call))
+        return
+    from dmx.background import runs
+
+    runs.cancel(record)
+    say(f"Run {record.id} is {record.state}. Its work stays in {record.worktree}")
 
 
-def ask(call: Call, gate: Gate, waive: dict[str, str]) -> str:
-    """Put a gate to the person at this terminal."""
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise DmxError(
-            "Only a person can approve this, and there is no terminal here. They run `dmx continue` in one."
-        )
-    title, _, rest = gate.text().partition("\n")
-    say(title, bold=True)
-    say(rest)
-    if gate.failed and not waive:
-        say("To waive a check: dmx continue --waive CHECK --reason TEXT", dim=True)
-    waive = {name: reason or click.prompt(f"Why waive {name}?") for name, reason in waive.items()}
-    if not click.confirm(f"Approve, and waive {', '.join(waive)}?" if waive else "Approve?"):
-        return "Not approved. To send it back with feedback: dmx reject REASON"
-    return loops.proceed(Call(call.root), Approval("terminal", gate.token, waive=waive))
+def _pass(call: Call, waive: dict[str, str], unattended: bool) -> str:
+    gate = loops.peek(call) if unattended else loops.present(call)
+    if gate is None or not (gate.needs_person or waive):
+        return loops.proceed(call, None)
+    if unattended:
+        return loops.proceed(call, Approval("unattended", gate.token, waive=waive))
+    if approval := gates.ask(gate, waive):
+        return loops.proceed(Call(call.root), approval)
+    return "Not approved. To send it back with feedback: dmx reject REASON"

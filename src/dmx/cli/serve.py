@@ -1,8 +1,11 @@
 """`dmx serve`."""
 
 import gc
+import os
 
 import click
+
+from dmx.hosts import confinement
 
 
 @click.command()
@@ -12,8 +15,8 @@ def serve() -> None:
     gc.disable()
     import asyncio
 
-    from dmx.mcp import server
+    from dmx.mcp import driven, server
 
     gc.freeze()
     gc.enable()
-    asyncio.run(server.serve())
+    asyncio.run(driven.serve() if os.environ.get(confinement.INSIDE) else server.serve())

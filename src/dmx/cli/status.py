@@ -2,7 +2,7 @@
 
 import click
 
-from dmx.cli.common import json_option, say, say_json, with_call
+from dmx.cli.common import background_run, json_option, run_option, say, say_json, with_call
 from dmx.operations.call import Call
 from dmx.operations.overview import Overview, overview
 
@@ -16,17 +16,28 @@ _MARKS = {
 
 @click.command()
 @json_option
+@run_option
 @with_call
-def status(call: Call, as_json: bool) -> None:
+def status(call: Call, as_json: bool, run_id: str | None) -> None:
     """Show where this branch's ticket is, and what it waits for."""
-    found = overview(call)
+    if not (record := background_run(call, run_id)):
+        (say_json if as_json else show)(overview(call))
+        return
+    from dmx.cli import following
+
+    found = overview(Call(record.root, deadline=0)) if record.prepared and record.root.is_dir() else None
     if as_json:
-        say_json(found)
-    else:
-        show(found)
+        say_json((vars(found) if found else {}) | {"background": record.to_json()})
+        return
+    if found:
+        _show_ticket(found)
+        say(f"Worktree: {record.root}", dim=True)
+        if found.gate:
+            say(f"\n{found.gate.text()}")
+    following.show_state(record)
 
 
-def show(found: Overview) -> None:
+def _show_ticket(found: Overview) -> None:
     for notice in found.notices:
         say(notice, fg="yellow")
     say(f"{found.summary}  ({found.branch})" if found.summary else found.branch or "detached HEAD", bold=True)
@@ -38,6 +49,10 @@ def show(found: Overview) -> None:
             f"Tasks: {found.tasks_done} of {found.tasks_total} done"
             + (f"; next is {found.phase}" if found.phase else "")
         )
+
+
+def show(found: Overview) -> None:
+    _show_ticket(found)
     click.echo()
     if found.gate:
         say(found.gate.text())

@@ -14,7 +14,10 @@ from dmx.errors import DmxError
 from dmx.hosts import processes
 
 TIMEOUT_SECONDS = 600
-_BUSY = re.compile(rb"\.lock': File exists|could not lock config file|cannot lock ref .* but expected")
+_BUSY = re.compile(
+    rb"\.lock': File exists|could not lock config file|cannot lock ref .* but expected"
+    rb"|failed to read .*/commondir|bad object worktrees/"  # Another worktree is half made.
+)
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+@")
 
 

@@ -1,19 +1,22 @@
 """Child processes: bounded in time, stopped as a tree, never sharing dmx's standard streams."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from dmx.errors import DmxError
 
 GRACE_SECONDS = 5
+PREFIX = "DMX_COMMAND_PREFIX"
+"""In a command's environment: a JSON list of words, such as a sandbox's, to put before the command."""
 _TREE_MARK = "DMX_PROCESS_TREE"
 
 if sys.platform == "win32":
@@ -24,6 +27,18 @@ else:
     OWN_SESSION: dict[str, Any] = {"start_new_session": True}
 
 
+def new_mark() -> str:
+    """A word that a process and all its descendants carry, by which `stop_tree` finds them."""
+    return os.urandom(8).hex()
+
+
+def prefixed(command: str | Sequence[str], env: dict[str, str]) -> str | Sequence[str]:
+    """The command behind the prefix that `env` asks for. Takes that request out of `env`."""
+    if not (prefix := json.loads(env.pop(PREFIX, "[]"))):
+        return command
+    return [*prefix, *(("/bin/sh", "-c", command) if isinstance(command, str) else command)]
+
+
 def start(
     command: str | Sequence[str],
     *,
@@ -32,8 +47,11 @@ def start(
     stdin: bytes = b"",
     stdout: IO[bytes] | int = subprocess.DEVNULL,
     stderr: IO[bytes] | int = subprocess.STDOUT,
+    mark: str = "",
 ) -> "subprocess.Popen[bytes]":
     """Start a process that outlives this one. A string is a shell command."""
+    whole = {**(os.environ if env is None else env), _TREE_MARK: mark or new_mark()}
+    command = prefixed(command, whole)
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)
@@ -42,7 +60,7 @@ def start(
                 command,
                 shell=isinstance(command, str),
                 cwd=cwd,
-                env={**(os.environ if env is None else env), _TREE_MARK: os.urandom(8).hex()},
+                env=whole,
                 stdin=given,
                 stdout=stdout,
                 stderr=stderr,
@@ -51,6 +69,35 @@ def start(
         except OSError as error:
             name = command if isinstance(command, str) else command[0]
             raise DmxError(f"Cannot run {name}: {error.strerror}.") from None
+
+
+@contextlib.contextmanager
+def watched(
+    command: str | Sequence[str], *, mark: str = "", **options: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Like `start`, for a process that must not outlive this block, even if this process is killed."""
+    mark = mark or new_mark()
+    # The guard waits for the end of its input, which comes when this process dies, however it dies.
+    guard = subprocess.Popen(
+        [*python(__name__), mark],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        **OWN_SESSION,
+    )
+    with guard:
+        child = None
+        try:
+            child = start(command, mark=mark, **options)
+            if guard.stdin:
+                guard.stdin.write(str(child.pid).encode())
+            yield child
+        finally:
+            if child and child.poll() is None:
+                stop_tree(child.pid, mark)
+                child.wait()
+            guard.kill()
 
 
 def run(
@@ -64,23 +111,19 @@ def run(
     stderr: IO[bytes] | int = subprocess.STDOUT,
 ) -> int | None:
     """The exit code, or None if time ran out and the tree was stopped. Give it files, not pipes."""
-    child = start(command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr)
-    try:
-        return child.wait(timeout)
-    except subprocess.TimeoutExpired:
-        return None
-    finally:
-        if child.returncode is None:
-            stop_tree(child.pid)
-            child.wait()
+    with watched(command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr) as child:
+        try:
+            return child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return None
 
 
-def stop_tree(pid: int) -> None:
+def stop_tree(pid: int | None, mark: str | None = None) -> None:
     """SIGTERM to a process from `start` and all that it started, then SIGKILL to what is left."""
     if sys.platform == "win32":
-        subprocess.run(
-            ["taskkill", "/T", "/F", "/PID", str(pid)], stdin=subprocess.DEVNULL, capture_output=True
-        )
+        if pid:
+            command = ["taskkill", "/T", "/F", "/PID", str(pid)]
+            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
         return
     import psutil
 
@@ -90,10 +133,11 @@ def stop_tree(pid: int) -> None:
         return False
 
     tree: set[psutil.Process] = set()
-    marks: set[str | None] = set()
+    marks = {mark}
     with contextlib.suppress(psutil.Error):
-        root = psutil.Process(pid)
-        tree = {root, *root.children(recursive=True)}
+        if pid:
+            root = psutil.Process(pid)
+            tree = {root, *root.children(recursive=True)}
     for process in tree:
         with contextlib.suppress(psutil.Error):
             marks.add(process.environ().get(_TREE_MARK))
@@ -111,7 +155,8 @@ def stop_tree(pid: int) -> None:
         while any(map(alive, tree)) and time.monotonic() < deadline:
             time.sleep(0.02)
     with contextlib.suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)
+        if pid:
+            os.killpg(pid, signal.SIGKILL)
 
 
 def tail(stream: IO[bytes], size: int) -> str:
@@ -148,3 +193,7 @@ def find(named: str) -> int | None:
         if pid != os.getpid() and name(pid) == named and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
             return pid
     return None
+
+
+if __name__ == "__main__":
+    stop_tree(int(sys.stdin.read() or 0) or None, sys.argv[1])

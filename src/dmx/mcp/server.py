@@ -19,6 +19,7 @@ from dmx import __version__
 from dmx.engine.gate import Approval
 from dmx.errors import DmxError, nearest
 from dmx.mcp import approvals, prompts, tools
+from dmx.mcp.arguments import checked
 from dmx.mcp.slow import SlowWork
 from dmx.operations import catalogue, loops, registry
 from dmx.operations.call import Call
@@ -97,7 +98,7 @@ class Local:
     ) -> str | types.InputRequiredResult:
         if not (operation := self.operations.get(params.name)):
             raise DmxError(f"There is no tool {params.name}. {nearest(params.name, self.operations)}")
-        arguments = tools.checked(operation, params.arguments, tools.ROOT)
+        arguments = checked(operation, params.arguments, tools.ROOT)
         if root := arguments.pop("workspace_root", None):
             self.last_root = Path(root).expanduser()
         elif question := await self._learn_roots(ctx, params):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dmx.errors import DmxError
+from dmx.hosts import confinement
 from dmx.hosts.git import Git, GitError
 from dmx.project import settings
 from dmx.project.lookup import Lookup
@@ -43,9 +44,12 @@ class Workspace:
         """dmx's private files for this checkout."""
         self.shared = self.common_dir / "dmx" / key
         """dmx's private files for all worktrees of this clone."""
-        self.env = dict(os.environ)
+        confined = confinement.load(self.git_dir)
+        self.background = confined is not None
+        """Whether this is the checkout of a background run."""
+        self.env = confined.environment(self.git_dir) if confined else dict(os.environ)
         """The environment of the project's own code: tests and validators."""
-        self.git = Git(self.top)
+        self.git = Git(self.top, confinement.git_environment(self.git_dir) if confined else None)
         self.memo: dict[str, Any] = {}
 
     def refresh(self) -> None:
@@ -93,11 +97,6 @@ class Workspace:
     @property
     def production(self) -> str:
         return self.settings.production_branch or self.base
-
-    @property
-    def background(self) -> bool:
-        """Whether this is the worktree of a background run."""
-        return (self.git_dir / "dmx" / "background").exists()
 
     @property
     def on_base(self) -> bool:

@@ -1,0 +1,119 @@
+"""Drives a recorded run in this process, keeping its record and log, and telling people when it stops."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+
+from dmx.background import driver, runs, worktrees
+from dmx.background.orders import Hooks, Next, Step, Stop
+from dmx.background.runs import Record
+from dmx.errors import DmxError
+from dmx.hosts import processes
+from dmx.project.workspace import Workspace
+
+NOTIFY_SECONDS = 15
+
+
+def prepare(record: Record) -> None:
+    """Make a new run's worktree and start its loop. A run that cannot start leaves nothing behind."""
+    home = Workspace(record.home)
+    try:
+        worktrees.prepare(home, record.worktree, branch=record.branch)
+        driver.begin(record.root, record.order)
+    except DmxError:
+        worktrees.remove(home, record.worktree)
+        shutil.rmtree(record.folder)
+        raise
+    record.prepared = True
+    record.save()
+    record.write_log(f"Run {record.id} works in {record.worktree}")
+
+
+def claim(record: Record) -> None:
+    """Make this process the run's driver."""
+    with runs.claimed(record):
+        if record.stop not in runs.ENDED and (record.stop or record.driver != processes.name(os.getpid())):
+            runs.hand_to(record, os.getpid())
+
+
+def resume(record: Record, log: Callable[[str], None], doing: Callable[[str], None]) -> Stop:
+    claim(record)
+    if record.stop in runs.ENDED:
+        return Stop("complete" if record.stop == "complete" else "cancelled", record.reason)
+    if not record.prepared:
+        prepare(record)
+    try:
+        if not record.root.is_dir():
+            raise DmxError(f"The run's worktree, {record.worktree}, is gone. Cancel the run, and clean it.")
+        stop = driver.drive(record.root, record.order, _hooks(record, log, doing))
+    except DmxError as error:
+        stop = Stop("failed", str(error))
+    record.write_log(f"{stop.kind.capitalize()}: {stop.reason}")
+    record.stop, record.reason, record.question = stop.kind, stop.reason, stop.question
+    record.save()
+    for fault in _notify(record):
+        record.write_log(fault)
+        log(fault)
+    return stop
+
+
+def _hooks(record: Record, log: Callable[[str], None], doing: Callable[[str], None]) -> Hooks:
+    def lasting(text: str) -> None:
+        record.write_log(text)
+        log(text)
+
+    def passing(text: str) -> None:
+        record.write_log(f"  {text}")
+        doing(text)
+
+    def before(upcoming: Next) -> None:
+        record.step = f"{upcoming.loop}: {upcoming.skill}"
+        record.save()
+
+    def after(step: Step) -> None:
+        record.input_tokens += step.input_tokens
+        record.output_tokens += step.output_tokens
+        if step.cost_usd is not None:
+            record.cost_usd = (record.cost_usd or 0) + step.cost_usd
+        record.branch = step.branch
+        record.save()
+
+    return Hooks(
+        log=lasting,
+        doing=passing,
+        cancelled=lambda: runs.is_cancelled(record),
+        before_step=before,
+        after_step=after,
+    )
+
+
+def _notify(record: Record) -> list[str]:
+    """What went wrong in telling people. The settings are the person's checkout's, which no agent edits."""
+    try:
+        settings = Workspace(record.home).settings
+    except DmxError as error:
+        return [f"Nobody was notified. {error}"]
+    facts = {"run": record.id, "state": record.state, "branch": record.branch or "", "reason": record.reason}
+    notice = facts | {"text": f"dmx run {record.id} ({record.state}): {record.reason}"}
+    faults = []
+    if command := settings.notify_command:
+        env = os.environ | {
+            f"DMX_{key.upper()}": value[:4_000].replace("\0", "") for key, value in notice.items()
+        }
+        given = json.dumps(notice).encode()
+        if (
+            code := processes.run(command, cwd=record.home, timeout=NOTIFY_SECONDS, env=env, stdin=given)
+        ) != 0:
+            faults.append(f"notify_command {'timed out' if code is None else f'exited with code {code}'}.")
+    if url := os.environ.get("DMX_NOTIFY_WEBHOOK") or settings.notify_webhook:
+        import httpx2
+
+        # Chat services read `<!channel>` and `<address|label>` in this field as markup.
+        notice["text"] = notice["text"].replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        try:
+            if not (reply := httpx2.post(url, json=notice, timeout=NOTIFY_SECONDS)).is_success:
+                faults.append(f"notify_webhook answered {reply.status_code}.")
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            faults.append(f"notify_webhook could not be reached ({type(error).__name__}).")
+    return faults

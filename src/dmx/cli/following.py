@@ -1,0 +1,120 @@
+"""A background run in the foreground: its live progress, and the person's side of each stop."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from dmx.background import local, runs
+from dmx.background.runs import Record
+from dmx.cli import gates
+from dmx.cli.common import at_terminal, say
+from dmx.hosts import processes
+from dmx.operations import loops
+from dmx.operations.call import Call
+
+EXIT_CODES = {"complete": 0, "waiting": 3, "failed": 1, "cancelled": 1}
+STYLES: dict[str, dict[str, Any]] = {
+    "complete": {"fg": "green"},
+    "waiting": {"fg": "yellow"},
+    "failed": {"fg": "red"},
+    "interrupted": {"fg": "red"},
+    "✓": {"fg": "green"},
+    "✗": {"fg": "red"},
+}
+
+
+def carry_on(record: Record, *, detach: bool) -> None:
+    """Drive a run until it ends, or waits for a person who is not here."""
+    if detach and record.stop not in runs.ENDED:
+        runs.resume_detached(record)
+        say(f"Run {record.id} goes on in the background. To follow it: dmx runs logs {record.id} -f")
+        return
+    processes.exit_on_sigterm()
+    try:
+        while True:
+            with _live(record) as doing:
+                stop = local.resume(record, _show, doing)
+            if stop.kind != "waiting" or not (at_terminal() and put_to_person(record, {})):
+                break
+    except (KeyboardInterrupt, click.Abort):
+        say(f"\nStopped. To go on: dmx runs resume {record.id}")
+        sys.exit(3 if record.stop == "waiting" else 130)
+    show_state(record)
+    sys.exit(EXIT_CODES[stop.kind])
+
+
+def put_to_person(record: Record, waive: dict[str, str]) -> bool:
+    """Ask at this terminal for what the run waits for. True if it can go on."""
+    if record.question:
+        say(f"\nThe agent asks: {record.question}", bold=True)
+        if text := click.prompt("Your answer (empty leaves it open)", "", show_default=False).strip():
+            runs.answer(record, text)
+        return bool(text)
+    if not (gate := loops.present(Call(record.root))):
+        return True
+    lead = record.reason.partition(gate.title)[0].strip() if gate.title in record.reason else ""
+    say(f"\n{lead}".rstrip(), fg="yellow")
+    say(f"The files are in {record.root}", dim=True)
+    if approval := gates.ask(gate, waive):
+        runs.require_idle(record)
+        loops.proceed(Call(record.root, deadline=0), approval)
+        return True
+    if reason := click.prompt(
+        "What should change? (empty leaves it waiting)", "", show_default=False
+    ).strip():
+        runs.require_idle(record)
+        loops.send_back(Call(record.root, deadline=0), gate.token, reason, "terminal")
+    return bool(reason)
+
+
+def show_state(record: Record) -> None:
+    """Where a run stands, and what to type next."""
+    state, name = record.state, record.id
+    say(f"\nRun {name}: {state}", bold=True, **STYLES.get(state, {}))
+    if about := record.reason or record.step:
+        say(about)
+    hints = {
+        "running": f"To follow it: dmx runs logs {name} -f",
+        "waiting": f"To answer: dmx runs answer {name} TEXT"
+        if record.question
+        else f"To see the gate and approve: dmx continue --run {name}\n"
+        f"To send it back: dmx reject --run {name} REASON",
+        "failed": f"Its log: dmx runs logs {name}\nOnce the cause is fixed: dmx runs resume {name}",
+        "interrupted": f"To go on: dmx runs resume {name}",
+    }
+    say(hints.get(state, "To remove its worktree: dmx runs clean"), dim=True)
+
+
+def _show(text: str) -> None:
+    if text:
+        say(text, **STYLES.get(text[0], {}))
+
+
+@contextlib.contextmanager
+def _live(record: Record) -> Iterator[Callable[[str], None]]:
+    """On a terminal, keeps a line that shows what the agent is doing. Yields the function that sets it."""
+    if not sys.stdout.isatty():
+        yield lambda text: None
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner, began, latest = Spinner("dots"), time.monotonic(), {}
+    console = Console()
+
+    def line() -> Spinner:
+        minutes, seconds = divmod(int(time.monotonic() - began), 60)
+        text = Text(f"{minutes}:{seconds:02} {record.step}  ")
+        text.append(latest.get(record.step, ""), "dim")
+        text.truncate(console.width - 3, overflow="ellipsis")
+        spinner.update(text=text)
+        return spinner
+
+    with Live(console=console, get_renderable=line, transient=True, refresh_per_second=8):
+        yield lambda text: latest.update({record.step: text})

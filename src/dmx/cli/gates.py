@@ -1,0 +1,23 @@
+"""The terminal's side of a gate."""
+
+import click
+
+from dmx.cli.common import at_terminal, say
+from dmx.engine.gate import Approval, Gate
+from dmx.errors import DmxError
+
+
+def ask(gate: Gate, waive: dict[str, str]) -> Approval | None:
+    """Put a gate to the person at this terminal."""
+    if not at_terminal():
+        raise DmxError(
+            "Only a person can approve this, and there is no terminal here. They run `dmx continue` in one."
+        )
+    title, _, rest = gate.text().partition("\n")
+    say(title, bold=True)
+    say(rest)
+    if gate.failed and not waive:
+        say("To waive a check: dmx continue --waive CHECK --reason TEXT", dim=True)
+    waive = {name: reason or click.prompt(f"Why waive {name}?") for name, reason in waive.items()}
+    agreed = click.confirm(f"Approve, and waive {', '.join(waive)}?" if waive else "Approve?")
+    return Approval("terminal", gate.token, waive=waive) if agreed else None
