@@ -11,8 +11,17 @@ settings.load_profile("seeded")
 
 _MACHINE = re.compile(
     r"TOKEN|SECRET|PASSWORD|API_KEY|^(GIT|GH|GITHUB|JIRA|ATLASSIAN|ANTHROPIC|OPENAI|GEMINI|COPILOT|CODEX|XDG)_"
-    r"|^CLAUDE|^SSH_AUTH_SOCK$|^VIRTUAL_ENV$"
+    r"|^CLAUDE|^SSH_AUTH_SOCK$|^VIRTUAL_ENV$|^DMX_(?!TEST_)"
 )
+
+
+_STARTED_WITH = dict(os.environ)
+
+
+@pytest.fixture
+def pip_env():
+    """The machine's own environment, in which pip knows its index."""
+    return _STARTED_WITH
 
 
 @pytest.fixture(autouse=True, scope="session")

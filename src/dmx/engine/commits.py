@@ -21,7 +21,7 @@ def commit_work(ticket: Ticket, message: str, *, stage_all: bool = True) -> Comm
     snapshot = tree.snapshot(ws)
     foreign = {ws.in_repo(ws.dmx / name) for name in ticket.foreign()}
     wanted = [path for path in snapshot.changed if path not in foreign] if stage_all else _staged(ws)
-    secrets = _new_secrets(ws, wanted)
+    secrets = new_secrets(ws, wanted)
     if stage_all:
         ws.git.stage(path for path in wanted if path not in secrets)
     if held := [path for path in _staged(ws) if path in secrets] if secrets else []:
@@ -47,7 +47,7 @@ def commit_records(ticket: Ticket, job: Job, message: str, *, with_memory: bool 
     own += [ticket.folder / SPEC, ticket.folder / TASKS]
     names = {SPEC, TASKS, NOTES, *(memory.BANK if with_memory else ())} - ticket.foreign().keys()
     paths = {ws.in_repo(path) for path in own + [ws.dmx / name for name in names]}
-    paths -= _new_secrets(ws, sorted(paths)).keys()
+    paths -= new_secrets(ws, sorted(paths)).keys()
     try:
         ws.git.stage(paths)
         if changed := [path for path in _staged(ws) if path in paths]:
@@ -65,7 +65,7 @@ def _staged(ws: Workspace) -> list[str]:
     return list(filter(None, ws.git.run("diff", "--cached", "--name-only", "--no-renames", "-z").split("\0")))
 
 
-def _new_secrets(ws: Workspace, paths: list[str]) -> dict[str, str]:
+def new_secrets(ws: Workspace, paths: list[str]) -> dict[str, str]:
     """The files that would bring a secret into the repo. One that HEAD already holds is the team's choice."""
     found = {}
     for path in paths:

@@ -88,13 +88,13 @@ def build(ticket: Ticket, job: Job) -> Gate | None:
         gate = _of_run(ticket, job, run)
     else:
         return None
-    gate.token = token(ticket, job, gate)
+    gate.token = token(job, gate)
     return gate
 
 
-def token(ticket: Ticket, job: Job, gate: Gate) -> str:
+def token(job: Job, gate: Gate) -> str:
     place = (job.id, [(run.task_id, len(run.events)) for run in job.runs], job.request)
-    return digest(repr((place, job.shown, gate.concerns)), gate.content, tree.snapshot(ticket.ws).tree)
+    return digest(repr((place, job.shown, gate.concerns)), gate.content)
 
 
 def _of_run(ticket: Ticket, job: Job, run: Run) -> Gate:

@@ -107,12 +107,11 @@ class Session:
     def _finish(self, run: Run, loop: Loop, results: list[Json], content: Json) -> None:
         job, plan = self.job, self.ticket.plan if loop.repeat_until else None
         more_to_do = plan is not None and not plan.complete
-        judged = verdict.judge(loop, results, job.events("waived"), content["code"], not more_to_do)
         if plan is not None and not plan.tasks:
             where = self.ws.show(self.ticket.path(tickets.TASKS))
             why = f"{where} is missing or has no `- [ ]` tasks, so it can never be complete. Write the plan."
-            judged.checks.append(verdict.Check("repeat_until", "failed", why, reworkable=False))
-            run.feedback = why
+            results = [*results, {"tool": verdict.REPEAT, "pass": False, "checks": [], "message": why}]
+        judged = verdict.judge(loop, results, job.events("waived"), content["code"], not more_to_do)
         rounds = run.rework and run.rework["round"]
         machine.finish_pass(job, run, machine.Finding(judged, results, more_to_do, content, self.refusal))
         if run.rework and run.rework["round"] != rounds:

@@ -71,7 +71,7 @@ def show(session: Session) -> Gate | None:
     if opened and (job.shown != opened.concerns or job.gate_content is None):
         job.shown, job.gate_content = opened.concerns, job.gate_content or opened.content
         session.save()
-        opened.token = gate.token(session.ticket, job, opened)
+        opened.token = gate.token(job, opened)
     return opened
 
 
@@ -134,6 +134,7 @@ def reject(session: Session, reason: str, **person: str) -> None:
 def cancel(session: Session) -> None:
     job = session.job
     runner.stop(job.checking)
+    suite.stop_early(session.ws)
     session.news += [
         f"Loop {run.loop_name} was cancelled, and does not count as passed." for run in job.runs if run.live
     ]

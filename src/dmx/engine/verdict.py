@@ -6,6 +6,8 @@ from dmx.engine.definition import Loop
 from dmx.engine.state import Json
 
 MAX_FINDINGS = 200
+REPEAT = "repeat_until"
+"""Stands among the results, as a tool, when the condition can never be met."""
 
 
 @dataclass
@@ -55,6 +57,8 @@ def judge(loop: Loop, results: list[Json], waivers: list[Json], code: str, last_
                 elif not required:
                     check.state = "warned" if loop.on_optional_failure == "warn" else "ignored"
             checks.append(check)
+    if REPEAT in outputs:
+        checks.append(Check(REPEAT, "failed", outputs[REPEAT]["message"], reworkable=False))
     return Verdict(checks)
 
 

@@ -48,7 +48,8 @@ def known(ws: Workspace) -> Callable[[str, bool], bool]:
 @contextmanager
 def watching(ws: Workspace) -> Iterator[None]:
     """Note what the project's own code writes while it runs."""
-    before = {path: _stamp(ws, path) for path in ws.git.status()}
+    rewritten = _read(ws.local / "litter.json").get("last", {})
+    before = {path: _stamp(ws, path) for path in (*ws.git.status(), *rewritten)}
     mark = ws.local / f"watch-{os.getpid()}-{os.urandom(3).hex()}.json"
     files.write_bytes(mark, json.dumps({"before": list(before)}).encode())
     try:

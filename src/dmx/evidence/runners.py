@@ -83,7 +83,9 @@ def run_suite(
         report.unlink()
     old = junit.stamps(layout, test_report)
     with (
-        tempfile.TemporaryDirectory(prefix="dmx-tests-", ignore_cleanup_errors=True) as folder,
+        tempfile.TemporaryDirectory(
+            prefix="dmx-tests-", ignore_cleanup_errors=True, dir=env.get("TMPDIR")
+        ) as folder,
         tempfile.TemporaryFile() as output,
     ):
         scratch = Path(folder)

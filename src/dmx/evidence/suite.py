@@ -30,7 +30,7 @@ def result(ws: Workspace, limit: int, since: float) -> runners.SuiteResult:
 
     if found := cached(ws, since):
         return found
-    _stop_stale_run(ws)
+    stop_early(ws, unless=_path(ws).name)
     with FileLock(ws.local / "suite.lock"):
         ws.refresh()
         if found := cached(ws, since):
@@ -54,7 +54,7 @@ def result(ws: Workspace, limit: int, since: float) -> runners.SuiteResult:
 
 def start_early(ws: Workspace, limit: int) -> None:
     """Start the suite in a process of its own, so that it works while a person reads."""
-    if cached(ws) or _stop_stale_run(ws):
+    if cached(ws) or stop_early(ws, unless=_path(ws).name):
         return
     child = processes.start([*processes.python(__name__), str(limit)], cwd=ws.root)
     files.write_bytes(
@@ -62,12 +62,12 @@ def start_early(ws: Workspace, limit: int) -> None:
     )
 
 
-def _stop_stale_run(ws: Workspace) -> bool:
-    """Stop an early run on other code. True if one on this code is under way."""
+def stop_early(ws: Workspace, unless: str = "") -> bool:
+    """Stop an early run, unless it is for the result of that name. True if it is."""
     with contextlib.suppress(FileNotFoundError):
         key, process = json.loads((ws.local / "suite.json").read_bytes())
         if (pid := processes.find(process)) is not None:
-            if key == _path(ws).name:
+            if key == unless:
                 return True
             processes.stop_tree(pid)
     return False

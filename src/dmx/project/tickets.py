@@ -116,18 +116,18 @@ class Ticket:
     def park_foreign(self) -> None:
         for name, owner in self.foreign().items():
             self._move(self.ws.dmx / name, self.ws.dmx / "jobs" / owner / name)
+        self._drop_stale_mark()
 
     def bring_home(self) -> None:
         """Put this job's files at the root, where users' own skills and validators open them."""
         if self.path(SPEC).exists():
             self.park_foreign()
+        self._drop_stale_mark()
         for name in (SPEC, TASKS):
             if (self.folder / name).exists() and not (self.ws.dmx / name).exists():
                 self._move(self.folder / name, self.ws.dmx / name)
-        if TASKS not in self.foreign():
-            mark = f"{self.job_id} {self.ws.branch}" if (self.ws.dmx / TASKS).exists() else ""
-            if mark != (files.read_text(self._tasks_mark) or ""):
-                files.write_bytes(self._tasks_mark, mark.encode())
+        if (self.ws.dmx / TASKS).exists() and TASKS not in self.foreign():
+            files.write_text(self._tasks_mark, f"{self.job_id} {self.ws.branch}")
 
     def follow_rename(self) -> None:
         """Keep the spec's branch true after `git branch -m`."""
@@ -142,6 +142,7 @@ class Ticket:
         for name in (TASKS, SPEC):
             if (self.ws.dmx / name).exists() and name not in foreign:
                 self._move(self.ws.dmx / name, self.folder / name)
+        self._drop_stale_mark()
         rest, notes = memory.without_notes(files.read_text(self.ws.dmx / NOTES) or "")
         if notes:
             self.add_notes(notes, filed=True)
@@ -167,6 +168,10 @@ class Ticket:
     def write(self, path: Path, text: str) -> None:
         files.write_text(path, text)
         self.ws.memo.clear()
+
+    def _drop_stale_mark(self) -> None:
+        if not (self.ws.dmx / TASKS).exists():
+            self._tasks_mark.unlink(missing_ok=True)
 
     def _move(self, source: Path, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,6 @@ import click
 )
 def demo(folder: Path | None) -> None:
     """Watch one ticket go from description to pushed branch, in a scratch project."""
-    from dmx.cli import walkthrough
+    from dmx.cli.demo import walkthrough
 
     walkthrough.run(folder or Path(tempfile.mkdtemp(prefix="dmx-demo-"), "till"))
