@@ -11,8 +11,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from dmx.server.boundary import Boundary
+from dmx.server.dashboard import routes as dashboard
 from dmx.server.metrics import Metrics
-from dmx.server.routes import gateway, home, hosted, runs, signin, system, webhook
+from dmx.server.routes import gateway, hosted, runs, signin, system, webhook
 from dmx.server.routing import Feature, Guarded
 from dmx.server.team import Team
 
@@ -26,7 +27,7 @@ FEATURES: tuple[MakeFeature, ...] = (
     runs.feature,
     hosted.feature,
     webhook.feature,
-    home.feature,
+    dashboard.feature,
 )
 
 

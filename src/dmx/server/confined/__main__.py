@@ -29,10 +29,11 @@ from dmx.server.dashboard import view
 class Leg:
     def __init__(self, order: Message) -> None:
         self.order, self.box, self.parent = order, Box(Path.cwd()), os.getppid()
-        self.known = [order["refs"][order["default"]], *filter(None, [order["saved"].get("tree")])]
+        saved = [order["saved"][key] for key in ("tree", "head") if order["saved"]]
+        self.known = [order["refs"][order["default"]], *saved]
         self.refusal: str | None = None
         self.hooks = Hooks(
-            confinement=Confinement(tuple(order["prefix"])),
+            confinement=Confinement(order["prefix"], order["env"]),
             scratch=self.box.temporary,
             log=self.log,
             cancelled=self._exit_with_worker,

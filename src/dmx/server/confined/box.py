@@ -32,6 +32,11 @@ class Box:
         return self.checkout / ".git" / "dmx"
 
     @property
+    def private(self) -> Path:
+        """The driver's home. In the agent's, git and Python would find settings that the agent wrote."""
+        return self.folder / "driver"
+
+    @property
     def home(self) -> Path:
         return self.folder / "home"
 

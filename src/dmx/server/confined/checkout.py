@@ -19,8 +19,6 @@ _OF_THIS_MACHINE = re.compile(r"background|.*(lock|\.log|\.dmx-tmp|/(checked|sui
 def clone(box: Box, order: Message) -> None:
     """Make the stand-in for origin, and a checkout of it as the run was last saved."""
     git, refs, saved = Git(box.folder), order["refs"], order["saved"]
-    for key, value in order["identity"].items():
-        git.run("config", "--global", f"user.{key}", value)
     git.run(
         "init", "--quiet", "--bare", "--template=", str(box.origin), env={"GIT_DEFAULT_REF_FORMAT": "files"}
     )
@@ -31,7 +29,8 @@ def clone(box: Box, order: Message) -> None:
         refs[f"refs/heads/{branch}"] = saved.get("pushed")
     _write(box, "packed-refs", "".join(f"{commit} {ref}\n" for ref, commit in refs.items() if commit))
     _write(box, "HEAD", f"ref: {order['default']}\n")
-    git.run("clone", "--quiet", "--shared", "--no-checkout", str(box.origin), str(box.checkout))
+    identity = (f"--config=user.{key}={value}" for key, value in order["identity"].items())
+    git.run("clone", "--quiet", "--shared", "--no-checkout", *identity, str(box.origin), str(box.checkout))
     git = Git(box.checkout)
     git.run("checkout", "--quiet", *(("-B", branch) if branch else ("--detach",)), saved.get("head", "HEAD"))
     if state.get("job"):
@@ -81,9 +80,7 @@ def save(box: Box, ws: Workspace, known: list[str]) -> tuple[Message, bytes]:
     whole = git.run("mktree", stdin="\n".join(entries).encode() + b"\n")
     pushed = branch and Git(box.origin).commit_of(f"refs/heads/{branch}")
     wanted = [*filter(None, (whole, ws.head, pushed)), *(f"^{each}" for each in known), ""]
-    pack = git.raw(
-        "pack-objects", "--quiet", "--revs", "--local", "--stdout", stdin="\n".join(wanted).encode()
-    )
+    pack = git.raw("pack-objects", "--quiet", "--revs", "--stdout", stdin="\n".join(wanted).encode())
     return {"tree": whole, "head": ws.head, "branch": branch or "", "pushed": pushed or ""}, pack
 
 

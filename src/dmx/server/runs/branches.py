@@ -49,14 +49,20 @@ def refresh_due(worker: "Worker") -> None:
 
 def read(mirror: Mirror) -> list[dict[str, Any]]:
     """The tickets of the newest branches that the default branch has not merged."""
-    if mirror.default_ref not in mirror.update():
+    refs = mirror.update()
+    if mirror.default_ref not in refs:
         return []
     shape = "--format=%(refname:lstrip=2)%00%(objectname)%00%(committerdate:unix)%00%(authorname)"
     options = ("--no-merged=HEAD", "--sort=-committerdate", f"--count={MAX_BRANCHES}", shape)
     found = []
     for line in filter(None, mirror.git.run("for-each-ref", *options, "refs/heads").split("\n")):
         branch, commit, date, author = line.split("\0")
-        if ticket := _ticket(mirror.git, branch, commit):
+        try:
+            ticket = _ticket(mirror.git, branch, commit)
+        except DmxError:
+            # One branch's unreadable files must not hide the others.
+            continue
+        if ticket:
             row = ticket | {"branch": branch, "author": author, "updated": float(date or 0)}
             found.append({k: storable(v)[:300] if isinstance(v, str) else v for k, v in row.items()})
     return found
@@ -72,15 +78,9 @@ def _ticket(git: Git, branch: str, commit: str) -> dict[str, Any] | None:
     filed = folder.startswith(".dmx/jobs/")
     job = folder.split("/")[2] if filed else meta.get("job") or meta.get("ticket", "none")
     job = names.job_id(branch) if job.lower() in ("", "none", "unknown") else job
-    try:
-        plan = tasks.parse(files.get(folder + TASKS, "")).tasks
-        stored = [
-            text for name, text in files.items() if name.startswith(f".dmx/jobs/{job}/") and "-" in name
-        ]
-        found = [Run.from_file(json.loads(text)) for text in stored if text.startswith("{")]
-    except (DmxError, ValueError, RecursionError):
-        plan, found = [], []
-    last = max(filter(None, found), key=lambda run: run.timestamp, default=None)
+    plan = tasks.parse(files.get(folder + TASKS, "")).tasks
+    stored = (_run(text) for name, text in files.items() if name.startswith(f".dmx/jobs/{job}/"))
+    last = max(filter(None, stored), key=lambda run: run.timestamp, default=None)
     return {
         "job": job,
         "title": meta.get("summary") or meta.get("title") or branch,
@@ -89,6 +89,13 @@ def _ticket(git: Git, branch: str, commit: str) -> dict[str, Any] | None:
         "done": sum(task.done for task in plan),
         "total": len(plan),
     }
+
+
+def _run(text: str) -> Run | None:
+    try:
+        return Run.from_file(json.loads(text))
+    except (DmxError, ValueError, RecursionError):
+        return None
 
 
 def _changed_records(git: Git, commit: str) -> dict[str, str]:

@@ -91,7 +91,7 @@ class Leg:
             order = self._prepare(box)
             borrowed = [mirror.folder / "objects", self.saves.folder / "objects"]
             command = [*sandbox.around(box.folder, borrowed), *processes.python("dmx.server.confined")]
-            env = sandbox.environment(box.home, box.temporary) | {"DMX_HOSTS": "off"}
+            env = sandbox.environment(box.private, box.private) | {"DMX_HOSTS": "off"}
             stack.enter_context(self.cell.running(command, box.folder, env))
             self.cell.tell(order | {"objects": [*map(str, borrowed)]})
             while (ending := self._answer(*self.cell.hear())) is None:
@@ -113,7 +113,7 @@ class Leg:
             raise DmxError(f"{MAX_TRIES} workers were lost while they had this run. See their logs.")
         if row.branch and not self.saves.facts:
             raise DmxError(f"{self.saves.ref} is gone from origin, and with it this run's work. Cancel it.")
-        for folder in (box.home, box.temporary):
+        for folder in (box.private, box.home, box.temporary):
             folder.mkdir(parents=True)
         writable = [box.checkout, box.home, box.temporary]
         return {
@@ -126,6 +126,7 @@ class Leg:
             if self.decision["at"] in (0, self.saves.facts.get("decided"))
             else self.decision,
             "identity": {"name": settings.git_name, "email": settings.git_email},
+            "env": self.worker.sandbox.environment(box.home, box.temporary),
             "prefix": self.worker.sandbox.within(box.folder, writable, [box.checkout / ".git"]),
         }
 

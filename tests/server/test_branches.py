@@ -1,0 +1,36 @@
+"""The team's tickets, from what was pushed."""
+
+from support.repos import commit, git, make_repo
+
+from dmx.project import spec
+from dmx.server.runs import branches, repos
+from dmx.server.runs.records import Repo
+from dmx.server.runs.service import Runs
+from dmx.server.runs.worker import Worker
+from dmx.server.team import open_team
+
+
+def push(root, branch, files):
+    git(root, "switch", "-q", "-c", branch, "main")
+    commit(root, files)
+    git(root, "push", "-q", "origin", branch)
+
+
+def ticket(title, branch, key=None):
+    return spec.template(title=title, branch=branch, ticket=key, ticketing="none", kind="feature")
+
+
+def test_local_work_shows_once_it_is_pushed(tmp_path):
+    root = make_repo(tmp_path / "shop", {".dmx/jobs/old/spec.md": ticket("Merged long ago", "old")})
+    plan = "\ufeff- [x] Boil\r\n- [ ] Pour\r\n"
+    push(root, "tea", {".dmx/spec.md": ticket("Чай <b>", "tea", "SHOP-1"), ".dmx/tasks.md": plan})
+    damaged = {f".dmx/jobs/milk/dev-{'0' * 36}.json": "{", ".dmx/jobs/milk/tasks.md": "- [x] Pour\n"}
+    push(root, "milk", {".dmx/jobs/milk/spec.md": ticket("Milk", "milk"), **damaged})
+    push(root, "no-ticket", {"a.txt": "a"})
+    with open_team(tmp_path / "data") as team:
+        repos.save(team.db, "test", Repo("shop", git(root, "remote", "get-url", "origin")))
+        repos.save(team.db, "test", Repo("gone", (tmp_path / "gone").as_uri()))
+        branches.refresh_due(Worker(team, "w"))
+        found = {each.job: (each.title, each.status, each.done, each.total) for each in Runs(team).tickets()}
+        assert found == {"SHOP-1": ("Чай <b>", "in progress", 1, 2), "milk": ("Milk", "in review", 1, 1)}
+        assert ["git clone failed" in repo.fault for repo in Runs(team).repos()] == [True, False]

@@ -1,0 +1,58 @@
+"""Runs behind the gateway: who is charged, and what a spent budget does."""
+
+import pytest
+from support.gateway import KEYS, MESSAGES, settled
+from support.provider import Provider, whole
+from support.repos import git
+from support.server_runs import AGENT, ANN, UNCONFINED, add_short_repo, approve, start
+from support.team import TeamServer, bearer
+
+# Each step asks the model once, for $0.50, and gives up if it is refused.
+ASKING = """\
+import json, os, urllib.request
+body = {"model": "claude-haiku-4-5", "max_tokens": 100, "messages": [{"role": "user", "content": "Hello"}]}
+headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "content-type": "application/json"}
+url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
+urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers))
+assert "ANTHROPIC_KEY" not in os.environ
+"""
+REPLY = {
+    "type": "message",
+    "model": "claude-haiku-4-5",
+    "usage": {"input_tokens": 500_000, "output_tokens": 0},
+}
+
+
+@pytest.mark.parametrize(
+    "runs", [UNCONFINED, pytest.param({}, marks=pytest.mark.full)], ids=["open", "confined"]
+)
+def test_cost_falls_to_ticket_loop_and_skill_and_a_spent_budget_waits(tmp_path, runs):
+    with Provider() as provider:
+        provider.reply = whole(REPLY)
+        gateway = {
+            "providers": [{"format": "anthropic", "base_url": provider.url, "api_key_env": "ANTHROPIC_KEY"}],
+            "budgets": [{"per": "run", "usd": 0.4}],
+        }
+        with TeamServer(tmp_path / "data", runs | {"gateway": gateway}, KEYS) as server:
+            server.add_user("ann")
+            keep = "open('token.txt', 'w').write(os.environ['ANTHROPIC_API_KEY'][::-1])\n"
+            origin = add_short_repo(server, tmp_path / "shop", {"agent.py": ASKING + AGENT, "extra.py": keep})
+            run = start(server, "add tea")
+            approve(server, run)
+            broke = server.wait_for_run(run, "waiting")
+            assert broke.stop == "budget" and "$0.4" in broke.message and len(provider.seen) == 1
+            server.runs.resume(ANN, run, broke.token)
+            done = server.wait_for_run(run, "done")
+
+            charged = [
+                (r.user_name, r.repo, r.ticket, r.loop, r.skill) for r in settled(server, run=str(run))
+            ]
+            assert charged == [
+                ("ann", "shop", done.ticket, "short", "change"),
+                ("ann", "shop", done.ticket, "release", "create-pr"),
+            ]
+            evidence = git(origin, "show", f"{done.branch}:.dmx/jobs/{done.ticket}/pr.md")
+            assert "$0.50 (metered by the gateway)" in evidence
+            used = git(origin, "show", f"{done.branch}:token.txt")[::-1]
+            assert used.startswith("dmxr_")
+            assert server.http.post(MESSAGES, json={}, headers=bearer(used)).status_code == 401
