@@ -11,9 +11,14 @@ from dmx.operations.call import Call
 
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. Default: a free one.")
+@click.option("--agent", help="For the runs that are started in the browser, as in `dmx run`.")
+@click.option("--agent-command", metavar="COMMAND", help="Likewise.")
+@click.option("--model", help="Likewise.")
 @with_call
-def ui(call: Call, port: int) -> None:
+def ui(call: Call, port: int, agent: str | None, agent_command: str | None, model: str | None) -> None:
     """Show this repo's runs in a browser, and approve them there."""
+    from dmx.background.orders import Order
+
     try:
         from dmx.server.dashboard import personal
     except ModuleNotFoundError as error:
@@ -26,4 +31,5 @@ def ui(call: Call, port: int) -> None:
             say("There is no terminal here, so the pages are read-only and approve nothing.")
         say(f"Ctrl-C stops dmx ui. Open this link, which works once: {link}")
 
-    personal.serve(call.ws, port, ready, on_terminal=on_terminal)
+    usual = Order("spec", agent=agent, agent_command=agent_command, model=model)
+    personal.serve(call.ws, port, usual, ready, on_terminal=on_terminal)

@@ -3,8 +3,8 @@
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from dmx.engine.state import Json
 from dmx.evidence import masking, tree
 from dmx.project import tickets
 from dmx.project.workspace import Workspace
@@ -16,11 +16,21 @@ MAX_CHARS = 500_000
 # git calls a file over this size binary, and prints none of it.
 _COMMAND = ("-c", "core.bigFileThreshold=500k", "diff-tree", "-r", "--no-renames")
 _HEADER = re.compile(r"^(diff --git .*)\n", re.MULTILINE)
-_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+_HUNK = re.compile(r"@@ -(\d{1,9})\S* \+(\d{1,9})")
 _MODE = re.compile(r"new file|deleted file|new mode")
 
 
-def since(ws: Workspace, fork_point: str | None) -> tuple[list[Json], int]:
+@dataclass
+class File:
+    path: str
+    added: int = 0
+    removed: int = 0
+    patch: str = ""
+    omitted: str = ""
+    """Why there is no patch: `binary` or `size`."""
+
+
+def since(ws: Workspace, fork_point: str | None) -> tuple[list[File], int]:
     """The files, and how many more there are. It reads git's objects, where a symlink is only its text."""
     if fork_point is None:
         return [], 0
@@ -31,12 +41,12 @@ def since(ws: Workspace, fork_point: str | None) -> tuple[list[Json], int]:
     rows = [row.split("\t", 2) for row in listed.split("\0") if row]
     files = [_entry(*row) for row in rows[:MAX_FILES]]
     if wanted := list(_within_limits(files)):
-        paths = [f":(literal){file['path']}" for file in wanted]
+        paths = [f":(literal){file.path}" for file in wanted]
         patches = _by_file(ws.git.raw(*_COMMAND, "-p", *trees, *paths).decode(errors="replace"))
         room = MAX_CHARS
         for file, patch in zip(wanted, patches, strict=True):
             if len(patch) <= room:
-                file["patch"], file["omitted"] = masking.mask(patch, ws.env), ""
+                file.patch, file.omitted = masking.mask(patch, ws.env), ""
                 room -= len(patch)
     return files, len(rows) - len(files)
 
@@ -59,17 +69,17 @@ def lines(patch: str) -> Iterator[tuple[str, int | str, int | str, str]]:
                 yield "hunk", "", "", line
 
 
-def _entry(added: str, removed: str, path: str) -> Json:
+def _entry(added: str, removed: str, path: str) -> File:
     if added == "-":
-        return {"path": path, "added": 0, "removed": 0, "patch": "", "omitted": "binary"}
-    return {"path": path, "added": int(added), "removed": int(removed), "patch": "", "omitted": "size"}
+        return File(path, omitted="binary")
+    return File(path, int(added), int(removed), omitted="size")
 
 
-def _within_limits(files: list[Json]) -> Iterator[Json]:
+def _within_limits(files: list[File]) -> Iterator[File]:
     room = MAX_LINES
     for file in files:
-        size = file["added"] + file["removed"]
-        if file["omitted"] != "binary" and size <= min(room, MAX_FILE_LINES):
+        size = file.added + file.removed
+        if file.omitted != "binary" and size <= min(room, MAX_FILE_LINES):
             room -= size
             yield file
 

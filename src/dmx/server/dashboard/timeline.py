@@ -1,5 +1,7 @@
 """A job's events, in words."""
 
+from dataclasses import dataclass
+
 from dmx.engine.state import Json, Run
 
 MAX_ENTRIES = 500
@@ -8,15 +10,25 @@ _CHECKED = {"success": ("Checks passed", "good"), "warning": ("Checks passed wit
 _PAUSED = {"checks": "Stopped on failed checks", "rework": "Proposed a round of rework"}
 
 
-def of(runs: list[Run]) -> list[Json]:
-    """The latest entries, oldest first. `tone` is good, bad, wait or plain."""
+@dataclass
+class Entry:
+    at: str
+    text: str
+    tone: str = "plain"
+    """good, bad, wait or plain."""
+    detail: str = ""
+
+
+def of(runs: list[Run]) -> list[Entry]:
+    """The latest entries, oldest first."""
     entries = []
     for run in runs:
         for event in run.events:
             text, tone, detail = _words(run, event)
-            entry = {"at": str(event.get("at", "")), "loop": run.loop_name, "text": text, "tone": tone}
-            entries.append(entry | {"detail": str(detail)[:_MAX_DETAIL_CHARS]})
-    return sorted(entries, key=lambda entry: entry["at"])[-MAX_ENTRIES:]
+            entries.append(
+                Entry(str(event.get("at", "")), text.strip(), tone, str(detail)[:_MAX_DETAIL_CHARS])
+            )
+    return sorted(entries, key=lambda entry: entry.at)[-MAX_ENTRIES:]
 
 
 def _words(run: Run, event: Json) -> tuple[str, str, object]:
@@ -34,7 +46,7 @@ def _words(run: Run, event: Json) -> tuple[str, str, object]:
         case "approved":
             return f"Approved {who}", "good", "\n".join(event.get("accepted", []))
         case "rejected":
-            return f"Sent back {who}", "bad", event.get("reason", "")
+            return f"Rejected {who}", "bad", event.get("reason", "")
         case "waived":
             return f"Waived {event.get('check')} {who}", "wait", event.get("reason", "")
         case "checked":

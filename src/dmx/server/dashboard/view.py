@@ -1,16 +1,25 @@
 """All that a run's page shows of its checkout, as JSON. Workers store it; `dmx ui` builds it per request."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
 
 from dmx.engine import concerns, steps, store
+from dmx.engine.gate import Gate
 from dmx.engine.session import Session
 from dmx.engine.state import BY_HAND, Json
 from dmx.errors import DmxError
 from dmx.operations import proof
 from dmx.project import tickets
+from dmx.project.questions import Question
 from dmx.project.workspace import Workspace
 from dmx.server.dashboard import diff, timeline
+from dmx.server.dashboard.diff import File
+from dmx.server.dashboard.timeline import Entry
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 
 @dataclass
@@ -25,16 +34,15 @@ class View:
     tasks_done: int = 0
     tasks_total: int = 0
     pr: Json | None = None
-    gate: Json | None = None
-    """The fields of the engine's Gate, its token among them."""
+    gate: Gate | None = None
     spec: str = ""
     tasks: str = ""
-    questions: list[Json] = field(default_factory=list)
-    diff: list[Json] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    diff: list[File] = field(default_factory=list)
     diff_more: int = 0
     """How many changed files are not listed."""
     evidence: str = ""
-    timeline: list[Json] = field(default_factory=list)
+    timeline: list[Entry] = field(default_factory=list)
     runs: list[Json] = field(default_factory=list)
     problem: str | None = None
     """Why the checkout could not be read. Such a view has no gate, so nothing can be approved from it."""
@@ -57,8 +65,25 @@ def build(ws: Workspace, *, settle: bool = False) -> Json:
     except DmxError as error:
         view = View(problem=str(error))
     # A file name need not be UTF-8, and a page or a database must be.
-    data: Json = json.loads(json.dumps(vars(view), ensure_ascii=False).encode(errors="replace"))
+    data: Json = json.loads(json.dumps(view, default=vars, ensure_ascii=False).encode(errors="replace"))
     return data
+
+
+def read(data: Json) -> View:
+    """A stored view is made where an agent works, so its shape is checked."""
+    from pydantic import ValidationError
+
+    try:
+        return _adapter().validate_python(data)
+    except ValidationError:
+        return View(problem="What was stored of this run is damaged. Cancel it and start again.")
+
+
+@cache
+def _adapter() -> "TypeAdapter[View]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(View)
 
 
 def refuse_links_out(ws: Workspace) -> None:
@@ -81,7 +106,7 @@ def _of(session: Session) -> View:
         loop=run.loop_name if run else None,
         skill=run.skill if run else None,
         pr=job.pr,
-        gate=asdict(gate) if gate else None,
+        gate=gate,
         timeline=timeline.of(job.runs),
         runs=[vars(each) for each in job.runs],
     )
@@ -90,7 +115,7 @@ def _of(session: Session) -> View:
         spec, plan = ticket.spec, ticket.plan
         view.summary, view.ticket = spec.summary, spec.ticket
         view.spec, view.tasks = ticket.text(tickets.SPEC) or "", ticket.text(tickets.TASKS) or ""
-        view.questions = [asdict(question) for question in spec.questions]
+        view.questions = spec.questions
         view.tasks_done = sum(task.done for task in plan.tasks)
         view.tasks_total = sum(task.done or not task.optional for task in plan.tasks)
         view.evidence = proof.section(session) if job.runs else ""

@@ -1,0 +1,59 @@
+"""The pages that list runs, start one, and sum up how they went."""
+
+from dataclasses import dataclass
+
+from starlette.responses import RedirectResponse, Response
+
+from dmx.errors import DmxError, nearest
+from dmx.server.access import Refusal
+from dmx.server.dashboard.desk import PAGE, STATUSES, Desk, may_act
+from dmx.server.dashboard.run_page import typed
+from dmx.server.pages import render
+from dmx.server.routing import Call
+
+
+@dataclass(frozen=True)
+class Lists:
+    desk: Desk
+
+    def inbox(self, call: Call) -> Response:
+        waiting, running = self.desk.inbox(), self.desk.find("running", "")
+        return self._render(call, "inbox.html", waiting=waiting, running=running, more=len(waiting) >= PAGE)
+
+    def runs(self, call: Call, status: int = 200, refusal: str = "") -> Response:
+        query = call.request.query_params
+        chosen = query.get("status", "")
+        if chosen and chosen not in STATUSES:
+            raise DmxError(f"A run has no status '{chosen}'. {nearest(chosen, STATUSES)}")
+        cards = self.desk.find(chosen, query.get("before", ""))
+        return self._render(
+            call,
+            "runs.html",
+            status=status,
+            cards=cards,
+            chosen=chosen,
+            statuses=STATUSES,
+            older=cards[-1].id if len(cards) >= PAGE else "",
+            repos=self.desk.repos(),
+            refusal=refusal,
+            typed=call.form,
+        )
+
+    def start(self, call: Call) -> Response:
+        loop = typed(call, "other") or typed(call, "loop") or "spec"
+        try:
+            if self.desk.read_only:
+                raise Refusal(403, self.desk.read_only)
+            if not (description := typed(call, "description")):
+                raise DmxError("Say what the run should do.")
+            run = self.desk.start(call.user, typed(call, "repo"), loop, description)
+        except DmxError as error:
+            return self.runs(call, error.status if isinstance(error, Refusal) else 400, str(error))
+        return RedirectResponse(f"/runs/{run}", 303)
+
+    def trust(self, call: Call) -> Response:
+        return self._render(call, "trust.html", records=self.desk.records())
+
+    def _render(self, call: Call, template: str, status: int = 200, **values: object) -> Response:
+        rights = {"may_act": may_act(self.desk, call), "read_only": self.desk.read_only}
+        return render(call.request, template, status=status, **rights, **values)

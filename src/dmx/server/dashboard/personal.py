@@ -1,0 +1,50 @@
+"""`dmx ui`: the server's guards and pages around one person's repo, with nothing kept after it stops."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from sqlalchemy import QueuePool, create_engine
+
+from dmx.background.orders import Order
+from dmx.project.workspace import Workspace
+from dmx.server import people, tables
+from dmx.server import serve as serving
+from dmx.server.dashboard import routes
+from dmx.server.dashboard.local_desk import LocalDesk
+from dmx.server.metrics import Metrics
+from dmx.server.routes import signin, system
+from dmx.server.routing import Feature
+from dmx.server.settings import Settings
+from dmx.server.team import Team
+
+NO_TERMINAL = "dmx ui was started with no terminal, so it is read-only. To act here, run it in one."
+_PERSON = "you"
+_SHARED_ROUTES = ("/static/{name}", "/signin/{code}")
+
+
+def serve(ws: Workspace, port: int, usual: Order, ready: Callable[[str], None], *, on_terminal: bool) -> None:
+    """`ready` gets the one-time link."""
+    desk = LocalDesk(ws.root, usual, "" if on_terminal else NO_TERMINAL)
+
+    def feature(team: Team, metrics: Metrics) -> Feature:
+        offered = [*system.feature(team, metrics).routes, *signin.feature(team, metrics).routes]
+        shared = [route for route in offered if route.path in _SHARED_ROUTES]
+        return Feature([*shared, *routes.of(desk)], links=routes.LINKS)
+
+    # The link and the session are in memory only, where no other program can read or add one.
+    # Such a database lives in one connection, so requests take turns with it.
+    db = create_engine(
+        "sqlite://",
+        poolclass=QueuePool,
+        pool_size=1,
+        max_overflow=0,
+        connect_args={"check_same_thread": False},
+    )
+    tables.metadata.create_all(db)
+    people.add_user(db, _PERSON, _PERSON, "developer")
+    path = people.new_link(db, _PERSON, _PERSON)
+    with tempfile.TemporaryDirectory(prefix="dmx-ui-") as folder:
+        team = Team(Path(folder), Settings(shutdown_seconds=2), db)
+        serving.serve(team, "127.0.0.1", port, lambda url: ready(url + path), [feature])
+    db.dispose()

@@ -1,0 +1,141 @@
+"""A run's page, and the decisions that its forms send."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from starlette.responses import JSONResponse, RedirectResponse, Response
+
+from dmx.errors import DmxError
+from dmx.project.workspace import digest
+from dmx.server.access import Refusal
+from dmx.server.dashboard import diff, markup
+from dmx.server.dashboard.desk import STALE, Card, Desk, may_act
+from dmx.server.dashboard.view import View
+from dmx.server.pages import render
+from dmx.server.routing import Call
+
+
+@dataclass(frozen=True)
+class Field:
+    """A box to type in. Its name follows what it asks, so that kept text never lands under something else."""
+
+    name: str
+    label: str
+    value: str = ""
+
+
+@dataclass(frozen=True)
+class RunPage:
+    desk: Desk
+
+    def show(self, call: Call, status: int = 200, refusal: str = "") -> Response:
+        card, view = self.desk.open(call.request.path_params["run"])
+        gate = view.gate if card.stop == "gate" else None
+        questions, waivers = (_questions(view), _waivers(view)) if gate else ([], [])
+        boxes = {"gate": ["reason"], "question": ["text"]}.get(card.stop, [])
+        placed = {"csrf", "token", *boxes, *(field.name for field in questions + waivers)}
+        acts = may_act(self.desk, call)
+        return render(
+            call.request,
+            "run.html",
+            status=status,
+            card=card,
+            view=view,
+            gate=gate,
+            questions=questions,
+            waivers=waivers,
+            refusal=refusal,
+            typed=call.form,
+            unplaced=[text for name, text in call.form.items() if name not in placed and text.strip()],
+            may_act=acts,
+            may_cancel=acts
+            and card.live
+            and (card.owner in ("", call.user.name) or call.user.at_least("admin")),
+            read_only=self.desk.read_only,
+            markup=markup,
+            diff_lines=diff.lines,
+        )
+
+    def live(self, call: Call) -> Response:
+        run, offset = call.request.path_params["run"], call.request.query_params.get("offset", "0")
+        if not (offset.isdecimal() and len(offset) < 16):
+            raise DmxError("offset must be the number that the last reply gave.")
+        stamp = self.desk.card(run).stamp
+        text, following = self.desk.log(run, int(offset))
+        return JSONResponse({"stamp": stamp, "log": markup.log_text(text), "offset": following})
+
+    def approve(self, call: Call) -> Response:
+        def act(card: Card, view: View) -> None:
+            waive = {box.label: reason for box in _waivers(view) if (reason := typed(call, box.name))}
+            self.desk.approve(call.user, card.id, card.token, _answers(call, view), waive)
+
+        return self._decide(call, "gate", act)
+
+    def reject(self, call: Call) -> Response:
+        def act(card: Card, view: View) -> None:
+            if not (reason := typed(call, "reason")):
+                raise DmxError("Give a reason to reject: it is the feedback that the work is redone with.")
+            answered = [
+                f"Question: {view.questions[index].text}\nAnswer: {answer}"
+                for index, answer in _answers(call, view).items()
+            ]
+            self.desk.reject(call.user, card.id, card.token, "\n\n".join([reason, *answered]))
+
+        return self._decide(call, "gate", act)
+
+    def answer(self, call: Call) -> Response:
+        def act(card: Card, _view: View) -> None:
+            if not (text := typed(call, "text")):
+                raise DmxError("Write an answer first.")
+            self.desk.answer(call.user, card.id, card.token, text)
+
+        return self._decide(call, "question", act)
+
+    def resume(self, call: Call) -> Response:
+        return self._decide(
+            call, "budget error", lambda card, _: self.desk.resume(call.user, card.id, card.token)
+        )
+
+    def cancel(self, call: Call) -> Response:
+        return self._decide(call, None, lambda card, _: self.desk.cancel(call.user, card.id))
+
+    def _decide(self, call: Call, stops: str | None, act: Callable[[Card, View], None]) -> Response:
+        """Act if the run is at one of these stops, as the page drew it. Else draw it with the reason."""
+        card, view = self.desk.open(call.request.path_params["run"])
+        try:
+            if self.desk.read_only:
+                raise Refusal(403, self.desk.read_only)
+            if stops and (card.stop not in stops.split() or call.form.get("token") != card.token):
+                raise Refusal(409, STALE)
+            act(card, view)
+        except DmxError as error:
+            return self.show(call, error.status if isinstance(error, Refusal) else 400, str(error))
+        return RedirectResponse(f"/runs/{card.id}", 303)
+
+
+def typed(call: Call, name: str) -> str:
+    return call.form.get(name, "").replace("\r\n", "\n").strip()
+
+
+def _questions(view: View) -> list[Field]:
+    """Once there is a plan, the answers that it rests on are no longer offered for change."""
+    if view.tasks and all(question.answered for question in view.questions):
+        return []
+    seen: Counter[str] = Counter()
+    fields = []
+    for question in view.questions:
+        seen[question.text] += 1
+        name = f"answer-{digest(question.text, question.answer, str(seen[question.text]))}"
+        fields.append(Field(name, question.text, question.answer if question.answered else ""))
+    return fields
+
+
+def _answers(call: Call, view: View) -> dict[int, str]:
+    """Those that the person changed."""
+    given = [(box, typed(call, box.name)) for box in _questions(view)]
+    return {index: text for index, (box, text) in enumerate(given) if text and text != box.value}
+
+
+def _waivers(view: View) -> list[Field]:
+    return [Field(f"waive-{check.name}", check.name) for check in view.gate.failed] if view.gate else []
