@@ -1,5 +1,102 @@
-"""Setting a project up."""
+"""Setting a project up, keeping it current, and checking it."""
 
-from dmx.cli.common import command_for
+import os
+import sys
+from typing import Any
 
-init = command_for("init_project", "init")
+import click
+
+from dmx.cli.common import json_option, say, say_json, with_call
+from dmx.errors import DmxError
+from dmx.operations import setup
+from dmx.operations.call import Call
+from dmx.project import settings
+
+_HINTS = {
+    "workflow": "sdlc: spec, plan, build, validate and PR, with your approvals. freestyle: nothing enforced.",
+    "ticketing": "Where tickets are kept. none needs no account.",
+}
+
+
+def _choice(key: str) -> "click.Choice[str]":
+    return click.Choice(settings.CHOICES[key], case_sensitive=False)
+
+
+@click.command()
+@click.option("--workflow", type=_choice("workflow"), help="Default: as set, else sdlc.")
+@click.option("--ticketing", type=_choice("ticketing"), help="Default: as set, else none.")
+@click.option(
+    "--ide",
+    multiple=True,
+    metavar="NAME...",
+    help="cursor, claude, copilot, antigravity, codex, gemini or agents. Default: detected.",
+)
+@click.option("--repo", default="", metavar="OWNER/NAME", help="The GitHub repository, if origin is not it.")
+@click.option("--atlassian-domain", default="", help="The Jira site, such as acme.atlassian.net.")
+@click.option("--project-key", default="", help="The Jira project, such as SHOP.")
+@click.argument("more_ides", nargs=-1, metavar="")
+@with_call
+def init(call: Call, ide: tuple[str, ...], more_ides: tuple[str, ...], **choices: Any) -> None:
+    """Set dmx up here, or switch workflow or ticketing. Keeps all that you wrote."""
+    if more_ides and not ide:
+        raise click.UsageError(f"Unexpected argument '{more_ides[0]}'. Clients' names go after --ide.")
+    root = setup.project_root(call)
+    # A choice that is given may be meant to repair the file, so the file is read only if one is not.
+    now = settings.Settings() if all(map(choices.get, _HINTS)) else settings.load(root)
+    asks = sys.stdin.isatty() and sys.stdout.isatty()
+    for key, hint in _HINTS.items():
+        if asks and not choices[key]:
+            say(hint, dim=True)
+            choices[key] = click.prompt(key.capitalize(), getattr(now, key), type=_choice(key))
+        choices[key] = choices[key] or getattr(now, key)
+    if asks and choices["ticketing"] == "jira":
+        _ask_for_jira(settings.load(root), choices)
+    say(setup.init_project(call, ide=ide + more_ides, **choices))
+
+
+def _ask_for_jira(now: settings.Settings, choices: dict[str, str]) -> None:
+    if not (choices["atlassian_domain"] or now.atlassian_domain or os.environ.get("JIRA_BASE_URL")):
+        choices["atlassian_domain"] = click.prompt("Jira site, such as acme.atlassian.net")
+    if not (choices["project_key"] or now.project_key):
+        choices["project_key"] = click.prompt("Jira project key, such as SHOP")
+
+
+@click.command()
+@with_call
+def upgrade(call: Call) -> None:
+    """Refresh the clients' rules and MCP entries. Keeps the settings."""
+    if not setup.is_set_up(call.ws.root):
+        raise DmxError("dmx is not set up here. Run `dmx init`.")
+    say(setup.init_project(call))
+
+
+@click.command()
+@json_option
+@with_call
+def check(call: Call, as_json: bool) -> None:
+    """Audit settings, loops, skills, validators, sources and rules. Exits 1 on errors."""
+    from dmx.operations.audit import audit
+
+    found = audit(call.ws)
+    errors = sum(each.level == "error" for each in found)
+    warnings = len(found) - errors
+    if as_json:
+        say_json({"errors": errors, "warnings": warnings, "findings": found})
+    else:
+        for each in found:
+            colour = "red" if each.level == "error" else "yellow"
+            say(f"{each.file}:{each.line}: {each.level}: {each.problem}", fg=colour)
+            say(f"  {each.remedy}")
+        counts = f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}."
+        say(counts if found else "No problems found.", bold=True)
+    if errors:
+        sys.exit(1)
+
+
+@click.command()
+@with_call
+def sync(call: Call) -> None:
+    """Vendor the shared sources at their declared refs, and commit them."""
+    from dmx.operations.sources import sync_shared_sources
+
+    say(sync_shared_sources(call))

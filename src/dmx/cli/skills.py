@@ -3,7 +3,6 @@
 import click
 
 from dmx.cli.common import command_for, json_option, say, say_json, with_call
-from dmx.operations import catalogue
 from dmx.operations.call import Call
 from dmx.project import skills as found
 
@@ -16,11 +15,18 @@ skill = command_for("get_skill_definition", "skill")
 @with_call
 def skills(call: Call, query: tuple[str, ...], as_json: bool) -> None:
     """List the repo's and the shared sources' skills, ranked by a query."""
-    listed = catalogue.list_skills(call, " ".join(query))
+    words = " ".join(query).strip()
+    if words and not as_json:
+        return say(found.catalogue(call.ws.lookup, words))
+    listed, faults = found.listing(call.ws.lookup, words)
     if as_json:
-        say_json(listed.splitlines())
-    else:
-        say(listed)
+        rows = [
+            {"name": name, "source": where.tier, "description": description, "overrides": overrides}
+            for name, where, description, overrides in listed
+        ]
+        return say_json({"skills": rows, "unreadable": faults})
+    # A terminal, unlike a model's context, has room for them all.
+    say("\n".join([*map(str, listed), *faults]) or found.catalogue(call.ws.lookup))
 
 
 @click.command("list-skills")

@@ -1,14 +1,19 @@
 """Where a job stands, in words for a model, ending in one clear next action."""
 
+import contextlib
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from dmx.engine import session as sessions
 from dmx.engine import steps
 from dmx.engine.gate import Gate
 from dmx.engine.session import Session
-from dmx.operations import briefing
+from dmx.errors import DmxError
+from dmx.operations import briefing, leftovers
 from dmx.operations.call import Call
+
+_rules_looked_at: set[Path] = set()
 
 
 def act(call: Call, move: Callable[[Session], object]) -> str:
@@ -42,9 +47,26 @@ def standing(call: Call, session: Session) -> str:
         now = f"The checks of loop {run.loop_name} are still running. {_ask_again(call)}"
     elif job.runs and not session.news:
         now = f"{job.runs[-1].finish_message or ''} No loop is active.".lstrip()
+    elif not job.runs and (folder := leftovers.unseen_job(call.ws, job.id)):
+        now = f"No loop is active, but {call.ws.show(folder)} holds older runs: see `dmx check`."
     else:
         now = "No loop is active."
-    return "\n".join([*session.news, now])
+    return "\n".join([*_reminder(call), *session.news, now])
+
+
+def _reminder(call: Call) -> list[str]:
+    """A line if the clients' rules are stale. A server looks once for each project, so it says so once."""
+    root = call.ws.root
+    if call.client is None or call.driven or root in _rules_looked_at:
+        return []
+    _rules_looked_at.add(root)
+    from dmx.project import ide, rulebook
+
+    with contextlib.suppress(DmxError):  # `dmx check` names what cannot be read.
+        if ide.stale(root, rulebook.texts(call.ws.lookup, call.ws.settings.workflow)):
+            command = call.command("upgrade") or "`dmx upgrade`"
+            return [f"Tell the user once: dmx's rule files are out of date, and {command} refreshes them."]
+    return []
 
 
 def _ask_again(call: Call) -> str:

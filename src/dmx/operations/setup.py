@@ -1,34 +1,263 @@
-"""Setting a project up."""
+"""Setting a project up, and refreshing what dmx wrote in it."""
 
+import os
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
-from dmx.evidence import runners
+from dmx.errors import DmxError
 from dmx.hosts import files
 from dmx.operations.call import Call
 from dmx.project import memory, settings
+from dmx.project.lookup import Lookup
+from dmx.project.settings import Settings
+from dmx.project.workspace import Workspace
 
+_KEPT = (("workflow", "keep"), ("ticketing", "keep"))
 _ATTRIBUTES = ("jobs/**/*.json linguist-generated=true", "activeContext.md merge=union")
+_MANIFESTS = (
+    *("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml", "Makefile"),
+    *("pom.xml", "build.gradle", "build.gradle.kts", "Gemfile", "composer.json", "mix.exs"),
+)
+_RELEASE_BRANCHES = ("main", "master")
+_INTEGRATION_BRANCHES = ("develop", "development", "dev", "staging")
 
 
 def init_project(
     call: Call,
-    workflow: Literal["sdlc", "freestyle"] = "sdlc",
-    ticketing: Literal["none", "github-issues", "jira"] = "none",
+    workflow: Literal["keep", "sdlc", "freestyle"] = "keep",
+    ticketing: Literal["keep", "none", "github-issues", "jira"] = "keep",
+    ide: Sequence[str] = (),
+    repo: str = "",
+    atlassian_domain: str = "",
+    project_key: str = "",
 ) -> str:
-    """Write dmx's settings and memory bank. Keeps what users wrote."""
-    ws = call.ws
-    config = ws.dmx / "config.md"
-    values = {
-        "workflow": workflow,
-        "ticketing": ticketing,
-        "branch_base": ws.base,
-        "production_branch": ws.production,
-    }
-    files.write_text(config, settings.update(files.read_text(config), dict(values)))
+    """Set dmx up. With no arguments, refresh its rules."""
+    from dmx.project import ide as ides
+    from dmx.project import mcp_entries
+
+    given = {"workflow": workflow, "ticketing": ticketing, **_repository(repo)}
+    given |= {"atlassian_domain": atlassian_domain.strip(), "project_key": project_key.strip()}
+    choices = {key: value for key, value in given.items() if value and (key, value) not in _KEPT}
+    root = project_root(call) if choices or not is_set_up(call.ws.root) else call.ws.root
+    old = files.read_text(root / settings.PATH)
+    refreshing = old is not None and not choices
+    config = old if old is not None and refreshing else _config(call.ws, root, old, choices)
+    chosen = settings.parse(config, settings.PATH)
+    clients = _clients(call, root, ide, refreshing)
+    access = [] if refreshing else _access(root, chosen)
+    rules, notes = _rules(root, chosen.workflow)
+    outcome = _write(root, _own_files(root, config))
+    outcome += ides.write_rules(root, clients, rules) + mcp_entries.write(root, clients)
+    # Both writers give the paths that they changed and then their notes, which are sentences.
+    changed = [line for line in outcome if " " not in line]
+    notes += [line for line in outcome if " " in line]
+    done = _wrapped(f"Changed: {', '.join(changed)}") if changed else "Nothing changed: all is up to date."
+    if refreshing:
+        after = ["Next: commit these files, and open a new chat so that the rules load."] if changed else []
+        return "\n".join([done, *notes, *after])
+    ws = Workspace(root)
+    return "\n".join([*_summary(ws, clients), *access, done, *notes, _next(call, ws, clients, bool(changed))])
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, subsequent_indent="     ", break_on_hyphens=False, break_long_words=False)
+
+
+def is_set_up(root: Path) -> bool:
+    return (root / settings.PATH).is_file()
+
+
+def project_root(call: Call) -> Path:
+    """Where init writes: this project, else the named folder, else the nearest with a manifest."""
+    ws, named = call.ws, call.root and call.root.resolve()
+    # A client's root may be any folder of a project, so only a person can start one inside another.
+    if named and (call.client is None or not is_set_up(ws.root)):
+        return named
+    if is_set_up(ws.root):
+        return ws.root
+    start = Path.cwd().resolve()
+    inside = [folder for folder in (start, *start.parents) if folder.is_relative_to(ws.top)]
+    return next((each for each in inside if any((each / name).is_file() for name in _MANIFESTS)), ws.top)
+
+
+def _repository(repo: str) -> dict[str, str]:
+    if not repo.strip():
+        return {}
+    if len(parts := repo.strip().split("/")) != 2 or not all(parts):
+        raise DmxError("Give repo as OWNER/NAME, such as acme/shop.")
+    return {"owner": parts[0], "repo": parts[1]}
+
+
+def _config(ws: Workspace, root: Path, old: str | None, choices: dict[str, str]) -> str:
+    """The settings file with these choices, and with what can be detected where it says nothing."""
+    from dmx.hosts import remotes
+
+    # The choices go in first, so that they can replace a value that does not parse.
+    text = settings.update(old, dict(choices))
+    now = settings.parse(text, str(root / settings.PATH))
+    base = now.branch_base or _base(ws)
+    values = {"workflow": now.workflow, "ticketing": now.ticketing, "branch_base": base}
+    values["production_branch"] = now.production_branch or _production(ws, base)
+    if found := remotes.locate(ws.config.get("remote.origin.url"), now.owner, now.repo):
+        values |= {"owner": found.owner, "repo": found.name}
+    return settings.update(old, {**values, **choices})
+
+
+def _base(ws: Workspace) -> str:
+    """An integration branch that is checked out, else origin's default, else main or master."""
+    default = ws.git.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    if ws.branch and ws.branch in _INTEGRATION_BRANCHES + (() if default else _RELEASE_BRANCHES):
+        return ws.branch
+    if default:
+        return default.removeprefix("refs/remotes/origin/")
+    return next(filter(ws.tip, _RELEASE_BRANCHES), ws.branch or "main")
+
+
+def _production(ws: Workspace, base: str) -> str:
+    return next(filter(ws.tip, _RELEASE_BRANCHES), base) if base in _INTEGRATION_BRANCHES else base
+
+
+def _clients(call: Call, root: Path, named: Sequence[str], refreshing: bool) -> list[str]:
+    from dmx.project import ide
+
+    wanted = ide.checked(name for each in named for name in each.split(","))
+    installed = ide.installed(root)
+    if not wanted and not (refreshing and installed):
+        wanted = ide.detect(call.client, os.environ, root)
+    return ide.checked([*wanted, *installed]) or ["agents"]
+
+
+def _access(root: Path, chosen: Settings) -> list[str]:
+    """Lines on how the tracker and GitHub are reached. Raises if the tracker refuses dmx's token."""
+    from dmx.hosts import jira
+    from dmx.hosts.tracker import NoToken
+    from dmx.project.hosting import Hosting
+
+    ws = Workspace(root)
+    ws.settings = chosen  # They are not on disk yet.
+    hosting, lines = Hosting(ws), []
+    try:
+        if fault := ticketing_fault(chosen, bool(hosting.repository)):
+            raise DmxError(fault)
+        if chosen.ticketing == "jira":
+            jira.site_url(chosen.atlassian_domain)
+        if hosting.tracker and not isinstance(hosting.tracker, NoToken):
+            hosting.tracker.check_access()
+            lines.append(f"  Tracker   {chosen.ticketing}, access checked")
+        services = {"GitHub": hosting.hub, "Atlassian": chosen.ticketing == "jira" and hosting.tracker}
+    except DmxError as error:
+        raise DmxError(f"{error} Nothing was written.") from None
+    return lines + [
+        f"{client.reason} Until then, dmx hands these calls to the agent's own {name} MCP server."
+        for name, client in services.items()
+        if isinstance(client, NoToken)
+    ]
+
+
+def ticketing_fault(chosen: Settings, on_github: bool) -> str | None:
+    """What these settings lack for their ticketing."""
+    if chosen.ticketing == "github-issues" and not on_github:
+        return (
+            "github-issues needs a GitHub repository. Add a GitHub origin, or give init repo, "
+            "as in `dmx init --repo acme/shop`."
+        )
+    has_site = chosen.atlassian_domain or os.environ.get("JIRA_BASE_URL")
+    if chosen.ticketing == "jira" and not (has_site and chosen.project_key):
+        return (
+            "jira needs a site and a project. Give init atlassian_domain and project_key, "
+            "as in `dmx init --atlassian-domain acme.atlassian.net --project-key SHOP`."
+        )
+    return None
+
+
+def _rules(root: Path, workflow: str) -> tuple[dict[str, str], list[str]]:
+    from dmx.project import ide, rulebook
+
+    try:
+        return rulebook.texts(Lookup(root), workflow), []
+    except DmxError as error:
+        # Writing dmx's rules alone would remove the shared ones that the clients already have.
+        if ide.installed(root):
+            raise
+        return rulebook.own(workflow), [f"No shared rules were written. {error}"]
+
+
+def _own_files(root: Path, config: str) -> dict[str, str]:
+    """What each of dmx's files should hold. Memory files with any text in them are left out."""
+    wanted = {settings.PATH: config}
     for name in memory.BANK:
-        if not (files.read_text(ws.dmx / name) or "").strip():
-            files.write_text(ws.dmx / name, memory.template(name))
-    old = (files.read_text(ws.dmx / ".gitattributes") or "").splitlines()
-    files.write_text(ws.dmx / ".gitattributes", "\n".join(dict.fromkeys([*old, *_ATTRIBUTES])) + "\n")
-    command = runners.detect(ws.root, ws.settings.test_command)
-    return f"dmx is set up: {workflow}, ticketing {ticketing}, base {ws.base}, tests: {command or 'none'}."
+        path = root / ".dmx" / name
+        if not (path.is_file() and path.read_bytes().strip()):
+            wanted[f".dmx/{name}"] = memory.template(name)
+    text = files.read_text(root / ".dmx/.gitattributes") or ""
+    if missing := [line for line in _ATTRIBUTES if line.split() not in map(str.split, text.splitlines())]:
+        gap = "\n" if text and not text.endswith("\n") else ""
+        wanted[".dmx/.gitattributes"] = text + gap + "".join(f"{line}\n" for line in missing)
+    return wanted
+
+
+def _write(root: Path, wanted: dict[str, str]) -> list[str]:
+    from dmx.project import userfile
+
+    paths = {}
+    for name in wanted:
+        try:
+            paths[name] = userfile.locate(root, name)
+        except DmxError as error:
+            raise DmxError(f"Cannot write {name}. {error} Remove the link.") from None
+    changed = [name for name, path in paths.items() if files.read_text(path) != wanted[name]]
+    for name in changed:
+        files.write_text(paths[name], wanted[name])
+    return changed
+
+
+def _summary(ws: Workspace, clients: list[str]) -> list[str]:
+    from dmx.evidence import runners
+
+    chosen = ws.settings
+    if chosen.owner and chosen.repo:
+        remote = f"GitHub, {chosen.owner}/{chosen.repo}"
+    else:
+        remote = "not GitHub: dmx pushes, and you open the PR" if ws.has_origin else "none yet"
+    tests = runners.detect(ws.root, chosen.test_command) or "none found yet; test_command can name one"
+    return [
+        f"dmx is set up in {ws.root}. To change a setting, edit {settings.PATH}.",
+        f"  Workflow  {chosen.workflow}, ticketing {chosen.ticketing}",
+        f"  Branches  base {ws.base}, production {ws.production}",
+        f"  Remote    {remote}",
+        f"  Tests     {tests}",
+        f"  Clients   {', '.join(clients)}",
+    ]
+
+
+def _next(call: Call, ws: Workspace, clients: list[str], changed: bool) -> str:
+    from dmx.project import ide
+
+    steps = []
+    if clients == ["agents"]:
+        names = ", ".join(ide.IDES[:-1])
+        steps.append(f"Connect a client with `dmx init --ide NAME` ({names}), or give yours `dmx serve`.")
+    if empty := [name for name in memory.BANK[:-1] if not _is_filled(ws.dmx / name)]:
+        who = "Fill in" if call.client is not None else "Have your agent fill in"
+        steps.append(f"{who} the memory bank from the code and docs/: {', '.join(empty)} in .dmx/.")
+    if changed and ws.on_work_branch:
+        steps.append(f"Commit these files and merge them into {ws.base}, where tickets start.")
+    elif changed:
+        push = ", and push: `git push -u origin HEAD`" if ws.has_origin else ""
+        steps.append(f"Commit these files{push}.")
+    if ws.settings.workflow == "sdlc":
+        command = call.command("run-loop")
+        words = f"`{command} spec` and what to build" if command else '"Start a ticket to …"'
+        steps.append(f"Open a new chat, so that the rules load, and write {words}.")
+    else:
+        steps.append("Open a new chat, so that the rules load. `dmx list-skills` shows the commands.")
+    return "\n".join(["Next:", *(_wrapped(f"  {number}. {step}") for number, step in enumerate(steps, 1))])
+
+
+def _is_filled(path: Path) -> bool:
+    try:
+        return memory.is_filled(files.read_text(path))
+    except DmxError:
+        return True  # It holds something, and `dmx check` says why that cannot be read.

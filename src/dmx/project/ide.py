@@ -40,6 +40,11 @@ _SUMMARIES = {
     "copilot": _SHARED["copilot"],
     "agents": "AGENTS.md",
 }
+RULE_FILES = (
+    *dict.fromkeys((*_SHARED.values(), *_SUMMARIES.values())),
+    *(f"{folder.path}/*{folder.suffix}" for folder in _FOLDERS.values()),
+)
+"""Patterns for every file that may hold dmx's rules."""
 _STAMP = re.compile(r"<!-- (?:dmx:rule|dmx:start|deepmodel:dmx:start|dmx-workflow-version:) [^>\n]*-->")
 _IMPORTS_AGENTS = re.compile(r"(?<!\S)@(\./)?AGENTS\.md\b")
 
@@ -221,7 +226,28 @@ def stale(root: Path, rules: Mapping[str, str]) -> list[str]:
     """The rule files that are missing, left over or made from other text. Reformatting one is no change."""
     plan = _Plan(root)
     changed = _plan(plan, plan.installed(), rules)
-    return [file.name for file in changed if _STAMP.findall(file.old) != _STAMP.findall(file.new)]
+    return [file.name for file in changed if stamps(file.old) != stamps(file.new)]
+
+
+def stamps(text: str) -> list[str]:
+    """The marks that say which rules a file holds."""
+    return _STAMP.findall(text)
+
+
+def users_part(text: str) -> str:
+    """A rule file less dmx's blocks. Nothing, if the whole file is dmx's."""
+    rest = rule_blocks.place(text, "")
+    return "" if stamps(rest) else rest.strip()
+
+
+def unwritable(root: Path, rules: Mapping[str, str]) -> dict[str, str]:
+    """The rule files that `write_rules` would leave alone, and why."""
+    plan = _Plan(root)
+    ides = plan.installed()
+    _plan(plan, ides, rules)
+    # A broken block also hides which clients it was for.
+    marked = {file.name for file in plan.files.values() if stamps(file.old)}
+    return {name: why for name, why in plan.problems.items() if _used(name, ides) or name in marked}
 
 
 def write_rules(root: Path, ides: Iterable[str], rules: Mapping[str, str]) -> list[str]:

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -169,3 +169,33 @@ def write(root: Path, ides: Iterable[str]) -> list[str]:
             "(with `uv tool install` or pipx) and run `dmx init` again."
         )
     return changed + notes
+
+
+class Astray(NamedTuple):
+    path: str
+    line: int
+    ide: str
+    missing: str | None  # The program that is not there; None for an entry that starts deepmodel-dmx.
+
+
+def astray(root: Path) -> Iterator[Astray]:
+    """The entries that start deepmodel-dmx, and those of dmx whose program is not on this machine."""
+    import tomllib
+
+    for config in _CONFIGS:
+        try:
+            text = files.read_text(root / config.path) or ""
+            data = tomllib.loads(text) if config.path.endswith(".toml") else jsonc.parse(text).value
+        except (DmxError, ValueError, RecursionError):
+            continue  # The client cannot start anything from it either.
+        servers = data.get(config.table)
+        for name, entry in servers.items() if isinstance(servers, dict) else ():
+            words = _words(entry)
+            if peer := _PEER.search(" ".join(words)):
+                yield Astray(config.path, _line(text, peer[0]), config.ides[0], None)
+            elif name == NAME and words and Path(words[0]).is_absolute() and not shutil.which(words[0]):
+                yield Astray(config.path, _line(text, words[0]), config.ides[0], words[0])
+
+
+def _line(text: str, part: str) -> int:
+    return text.count("\n", 0, max(text.find(part), 0)) + 1

@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dmx.errors import DmxError, nearest
 from dmx.hosts.files import read_text
@@ -50,6 +51,20 @@ class Skill:
         if self.dependencies:
             notes.append(f"It depends on these, which dmx does not install: {', '.join(self.dependencies)}.")
         return "\n\n".join(filter(None, ["\n".join(notes), body]))
+
+
+class Listed(NamedTuple):
+    name: str
+    found: Found
+    description: str
+    overrides: bool
+
+    def __str__(self) -> str:
+        label = (
+            f"/dmx/{self.name} (slash command)" if self.found.bundled else f"{self.name} ({self.found.tier})"
+        )
+        mark = f" [overrides the bundled {self.name}]" if self.overrides else ""
+        return f"{label}: {_cut(self.description, _DESCRIPTION_BYTES) or '(no description)'}{mark}"
 
 
 def bare_name(name: str) -> str:
@@ -126,11 +141,10 @@ def _argument(item: str | dict[str, str]) -> Argument:
     return Argument(item["name"], item.get("description", ""), required)
 
 
-def catalogue(lookup: Lookup, query: str = "") -> str:
-    """The reply of list_skills: custom skills and, for a query, the bundled commands that match."""
+def listing(lookup: Lookup, query: str = "") -> tuple[list[Listed], list[str]]:
+    """Custom skills by name or, for a query, all skills that match, best first. Then the unreadable ones."""
     from dmx.project import ranking
 
-    query = query.strip()
     found = lookup.winners("skill")
     descriptions, faults = {}, []
     for name, each in sorted(found.items()):
@@ -139,38 +153,39 @@ def catalogue(lookup: Lookup, query: str = "") -> str:
                 descriptions[checked("skill", name)] = _description(each.path)
         except DmxError as error:
             reason = str(error).replace(str(each.path), lookup.shown(each.path))
-            faults.append(_cut(f"Unreadable: {name} ({each.tier}). {reason}", 260))
+            faults.append(f"Unreadable: {name} ({each.tier}). {reason}")
+    names = ranking.matches(query, descriptions) if query else list(descriptions)
+    overridden = {name for name in BUNDLED_TIER.listing("skill") if not found[name].bundled}
+    return [Listed(name, found[name], descriptions[name], name in overridden) for name in names], faults
+
+
+def catalogue(lookup: Lookup, query: str = "") -> str:
+    """The reply of list_skills: as much of the listing as fits."""
+    query = query.strip()
+    listed, faults = listing(lookup, query)
+    faults = [_cut(fault, 260) for fault in faults]
     if len(faults) > _UNREADABLE_SHOWN:
         faults[_UNREADABLE_SHOWN:] = [
             f"{len(faults) - _UNREADABLE_SHOWN} more are unreadable: see dmx check."
         ]
-    names = ranking.matches(query, descriptions) if query else list(descriptions)
-    commands = BUNDLED_TIER.listing("skill")
     room = (QUERY_BYTES if query else LISTING_BYTES) - len("\n".join(faults).encode()) - 160
     lines = []
-    for name in names:
-        line = _line(name, found[name], descriptions[name], name in commands)
+    for line in map(str, listed):
         room -= len(line.encode()) + 1
         if room < 0:
             break
         lines.append(line)
-    if left := len(names) - len(lines):
+    if left := len(listed) - len(lines):
         lines.append(
             f"{left} weaker matches left out. Use more specific words to see others."
             if query
             else f"{left} more skills left out. Narrow the list with a query: a few words about the task."
         )
-    elif not names and query:
+    elif not listed and query:
         lines.append("No skill or command matches. Try other words, or no query to list all custom skills.")
-    elif not names and not faults:
+    elif not listed and not faults:
         lines.append("No custom skills. Add one as .dmx/skills/NAME.md, or declare a shared source.")
     return "\n".join(lines + faults)
-
-
-def _line(name: str, found: Found, description: str, is_command: bool) -> str:
-    label = f"/dmx/{name} (slash command)" if found.bundled else f"{name} ({found.tier})"
-    mark = f" [overrides the bundled {name}]" if is_command and not found.bundled else ""
-    return f"{label}: {_cut(description, _DESCRIPTION_BYTES) or '(no description)'}{mark}"
 
 
 def _cut(text: str, size: int) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dmx.errors import DmxError
 from dmx.hosts.git import Git
-from dmx.project import copies, fetching, sources
-from dmx.project.lookup import KINDS, Lookup
+from dmx.project import copies, fetching, rulebook, sources
+from dmx.project.lookup import KINDS, Lookup, Tier
 
 _COLLISIONS_SHOWN = 20
 
@@ -29,7 +29,7 @@ def sync(root: Path, git: Git) -> Synced:
     fresh = _fetch_all(root, git, declared)
     with copies.staging(root) as stage:
         leaving, arriving = [], []
-        for name in _undeclared(root, declared):
+        for name in undeclared(root, declared):
             if (vendor / name / sources.RECORD).exists():
                 leaving.append(_retire(root, name, stage, synced))
                 synced.lines.append(f"{name}: removed, as it is no longer declared")
@@ -41,6 +41,7 @@ def sync(root: Path, git: Git) -> Synced:
             if copies.recorded(vendor / name) != record or not copies.is_intact(vendor / name):
                 state = f"vendored {len(files)} file{'s' * (len(files) != 1)}"
                 copies.write(stage / "new" / name, files, record)
+                rulebook.require_readable(Tier(name, stage / "new" / name))
                 leaving.append(_retire(root, name, stage, synced))
                 arriving.append((stage / "new" / name, vendor / name))
             synced.lines.append(f"{name}: {source.address.ref} ({record['resolved_sha'][:12]}), {state}")
@@ -66,7 +67,8 @@ def _fetch_all(
     return fresh
 
 
-def _undeclared(root: Path, declared: list[sources.Source]) -> list[str]:
+def undeclared(root: Path, declared: list[sources.Source]) -> list[str]:
+    """The folders in .dmx/vendor that no declared source owns."""
     vendor = root / sources.VENDOR
     present = {path.name for path in vendor.iterdir() if path.is_dir()} if vendor.is_dir() else set()
     return sorted(present - {source.name for source in declared})
