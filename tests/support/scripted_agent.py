@@ -191,7 +191,7 @@ class Faults(Honest):
     def break_(self, skill):
         self.do(skill)
         replace(f"{self.name(1)}.py", f"def value():\n    return 0  # {os.urandom(4).hex()}\n")
-        if "call commit" in self.prompt:
+        if skill == "quick-change" or "call commit" in self.prompt:
             self.commit()
 
     def dawdle(self, skill):

@@ -13,14 +13,14 @@ from typing import IO
 
 from dmx.background import agents
 from dmx.background.agent_output import Outcome
-from dmx.background.desk import Desk, Lines
-from dmx.background.orders import Hooks, Next, Order
+from dmx.background.calls import Calls, Lines
+from dmx.background.orders import Hooks, Next, Order, Step
 from dmx.background.progress import Progress
 from dmx.errors import DmxError
 from dmx.evidence import environment, masking, runners
 from dmx.hosts import confinement, processes
 from dmx.mcp import relay
-from dmx.project.workspace import Workspace
+from dmx.project.workspace import Workspace, digest
 
 POLL_SECONDS = 0.01
 MAX_LINE_BYTES = 4_000_000
@@ -38,61 +38,72 @@ def adapter_for(order: Order, name: str | None, ws: Workspace) -> agents.Adapter
     return agents.named(name)
 
 
+def clear_away(mark: str, hooks: Hooks) -> None:
+    """Stop what is left of an attempt, and remove its private files."""
+    processes.stop_tree(None, mark)
+    shutil.rmtree(_folder(mark, hooks), ignore_errors=True)
+
+
+def _folder(mark: str, hooks: Hooks) -> Path:
+    return Path(hooks.scratch or tempfile.gettempdir(), f"dmx-step-{digest(mark)}")
+
+
 class Attempt:
     def __init__(self, ws: Workspace, order: Order, progress: Progress, hooks: Hooks, step: Next) -> None:
         self.ws, self.order, self.progress, self.hooks, self.step = ws, order, progress, hooks, step
         self.adapter = adapter_for(order, step.agent, ws)
-        self.metered = False
+        self.seconds = 0.0
         self.refusal = ""
         """Why the agent's last call to a mechanic failed, if it did."""
 
     def run(self, prompt: str, budget_usd: float, must_stop: Callable[[], bool]) -> Outcome:
         """Raises DmxError if the agent cannot be started."""
-        metering = self.hooks.meter(self.step.loop, self.step.skill) if self.hooks.meter else nullcontext()
-        with metering as meter:
-            outcome = self._run(prompt, budget_usd, must_stop, meter.gateway if meter else None)
-            if not meter:
-                return outcome
-            self.metered = True
-            read, written, cost = meter.spent()
-        return replace(outcome, input_tokens=read, output_tokens=written, cost_usd=cost)
+        ws, step, mark = self.ws, self.step, self.progress.agent_mark or ""
+        folder = _folder(mark, self.hooks)
+        inside = {relay.ADDRESS: str(folder), confinement.INSIDE: "1"}
+        server = agents.Mechanics([*processes.python("dmx"), "serve"], inside)
+        tests = runners.detect(ws.root, ws.settings.test_command)
+        with self.hooks.meter(step.loop, step.skill) if self.hooks.meter else nullcontext() as meter:
+            gateway = meter.gateway if meter else None
+            task = agents.Task(prompt, ws.root, folder, server, tests, step.model, gateway, budget_usd)
+            folder.mkdir(mode=0o700)
+            try:
+                outcome = self._launch(task, mark, must_stop)
+            finally:
+                clear_away(mark, self.hooks)
+            if meter:
+                read, written, cost = meter.spent()
+                outcome = replace(outcome, input_tokens=read, output_tokens=written, cost_usd=cost)
+        return outcome
 
-    def _run(
-        self, prompt: str, budget_usd: float, must_stop: Callable[[], bool], gateway: agents.Gateway | None
-    ) -> Outcome:
-        ws, mark = self.ws, self.progress.agent_mark or ""
-        with tempfile.TemporaryDirectory(
-            "", "dmx-step-", self.hooks.scratch, ignore_cleanup_errors=True
-        ) as at:
-            folder, env = Path(at), self._environment(Path(at))
-            inside = {name: env[name] for name in (relay.ADDRESS, confinement.INSIDE)}
-            server = agents.Mechanics([*processes.python("dmx"), "serve"], inside)
-            tests = runners.detect(ws.root, ws.settings.test_command)
-            task = agents.Task(prompt, ws.root, folder, server, tests, self.step.model, gateway, budget_usd)
-            launch = self.adapter.launch(task, env)
-            with (
-                Desk(ws, folder, self.order, self.progress, self.hooks) as desk,
-                (folder / "output").open("xb") as out,
-                (folder / "output").open("rb") as output,
-            ):
-                try:
-                    with processes.watched(
-                        launch.argv, cwd=ws.root, env=launch.env, stdin=launch.stdin, stdout=out, mark=mark
-                    ) as child:
-                        why = self._watch(child.poll, desk, output, must_stop, launch.env)
-                finally:
-                    processes.stop_tree(None, mark)
-                output.seek(0)
-                lines = (line.decode(errors="replace") for line in output)
-                outcome = self.adapter.outcome(task, lines, child.returncode if why is None else None)
-                self.refusal = desk.refusal
-        problem = masking.mask(why or outcome.problem or "", launch.env) or None
-        return replace(outcome, text=masking.mask(outcome.text, launch.env), problem=problem)
+    def as_step(self, outcome: Outcome, *, ok: bool) -> Step:
+        step, who = self.step, "command" if self.order.agent_command else self.adapter.name
+        spent = (outcome.input_tokens, outcome.output_tokens, outcome.cost_usd, bool(self.hooks.meter))
+        return Step(step.loop, step.skill, who, step.model, ok, self.seconds, *spent, self.ws.branch)
+
+    def _launch(self, task: agents.Task, mark: str, must_stop: Callable[[], bool]) -> Outcome:
+        argv, env, stdin = self.adapter.launch(task, self._environment(task.scratch))
+        path, began = task.scratch / "output", time.monotonic()
+        with (
+            Calls(self.ws, task.scratch, self.order, self.progress, self.hooks) as calls,
+            path.open("xb") as written,
+            path.open("rb") as output,
+        ):
+            with processes.watched(
+                argv, cwd=task.worktree, env=env, stdin=stdin, stdout=written, mark=mark
+            ) as child:
+                why = self._watch(child.poll, calls, output, must_stop, env)
+            self.refusal, self.seconds = calls.refusal, round(time.monotonic() - began, 1)
+            output.seek(0)
+            lines = (line.decode(errors="replace") for line in output)
+            outcome = self.adapter.outcome(task, lines, None if why else child.returncode)
+        problem = masking.mask(why or outcome.problem or "", env) or None
+        return replace(outcome, text=masking.mask(outcome.text, env), problem=problem)
 
     def _watch(
         self,
         exit_code: Callable[[], int | None],
-        desk: Desk,
+        calls: Calls,
         output: IO[bytes],
         must_stop: Callable[[], bool],
         env: dict[str, str],
@@ -102,11 +113,11 @@ class Attempt:
         silence, name = self.order.limits.silence_minutes, self.adapter.name
         while True:
             ended = exit_code() is not None
-            for doing in filter(None, map(self.adapter.progress, list(lines)[-20:])):
+            for doing in filter(None, map(self.adapter.progress, list(lines)[-200:])):
                 self.hooks.doing(masking.mask(doing, env))
             if ended:
                 return None
-            if desk.serve() or output.tell() > size:
+            if calls.serve() or output.tell() > size:
                 heard, size = time.monotonic(), output.tell()
             if must_stop():
                 return f"{name} was stopped."

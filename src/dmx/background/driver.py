@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from dmx.background import progress as progresses
 from dmx.background import prompts, standing, worktrees
 from dmx.background.agent_output import Outcome
-from dmx.background.attempt import Attempt
+from dmx.background.attempt import Attempt, clear_away
 from dmx.background.orders import Hooks, Next, Order, Step, Stop
 from dmx.background.progress import Work
 from dmx.engine import gate as gates
@@ -20,8 +19,8 @@ from dmx.engine.gate import Gate
 from dmx.engine.session import Session
 from dmx.engine.state import Run
 from dmx.errors import DmxError
-from dmx.evidence import litter, masking
-from dmx.hosts import confinement, processes
+from dmx.evidence import masking
+from dmx.hosts import processes
 from dmx.operations import mechanics
 from dmx.project import names
 from dmx.project.workspace import Workspace
@@ -33,6 +32,10 @@ _NO_HOOKS = Hooks()
 def drive(root: Path, order: Order, hooks: Hooks = _NO_HOOKS) -> Stop:
     """Start the order's loop unless that was done, and go on until a person is needed or the chain ends."""
     with _driving(root, order, hooks) as driver:
+        try:
+            driver.set_up()
+        except DmxError as error:
+            return driver.fail(error)
         found = driver.look()
         while isinstance(found, Next):
             found = driver.take(found)
@@ -43,18 +46,6 @@ def begin(root: Path, order: Order) -> None:
     """Only start the order's loop. Raises DmxError if it cannot run in the background."""
     with _driving(root, order, _NO_HOOKS):
         pass
-
-
-def look(root: Path, order: Order, hooks: Hooks = _NO_HOOKS) -> Stop | Next:
-    """Like `drive`, up to the point where an agent is needed."""
-    with _driving(root, order, hooks) as driver:
-        return driver.look()
-
-
-def step(root: Path, order: Order, hooks: Hooks = _NO_HOOKS) -> Stop | Next:
-    """Like `drive`, for one agent's turn."""
-    with _driving(root, order, hooks) as driver:
-        return driver.take(found) if isinstance(found := driver.look(), Next) else found
 
 
 def answer(root: Path, text: str) -> None:
@@ -103,7 +94,7 @@ class Driver:
         self.prompt, self.budget_usd = "", 0.0
         if self.progress.agent_mark:
             # A killed driver's agent may still be on its way out.
-            processes.stop_tree(None, self.progress.agent_mark)
+            clear_away(self.progress.agent_mark, hooks)
 
     def begin(self) -> None:
         if self.progress.started:
@@ -114,6 +105,7 @@ class Driver:
         chain = loopfiles.load_chain(ws.lookup, names.checked("loop", order.loop))
         for loop in chain.values():
             standing.require_checked(loop)
+        standing.require_logins(ws, [skill for loop in chain.values() for skill in loop.skills])
         if not chain[order.loop].require_branch and ws.on_base:
             ws.git.run("switch", "--quiet", "--create", f"dmx-{order.loop}-{os.urandom(3).hex()}")
         with self._session() as session:
@@ -121,6 +113,9 @@ class Driver:
                 steps.start(session, order.loop, order.description or order.ticket)
         self.progress.started = True
         self._save()
+
+    def set_up(self) -> None:
+        worktrees.set_up(self.ws, self.hooks.confinement, self._log, self._must_stop)
 
     def look(self) -> Stop | Next:
         """Do all that needs no agent."""
@@ -137,27 +132,30 @@ class Driver:
                         break
                     time.sleep(POLL_SECONDS)
         except DmxError as error:
-            return self._stopped(Stop("failed", str(error)))
+            return self.fail(error)
         return self.cancel()
 
     def take(self, upcoming: Next) -> Stop | Next:
         """Give an agent the step that `look` found, and look again."""
         progress = self.progress
         try:
+            standing.require_logins(self.ws, [upcoming.skill])
             attempt = Attempt(self.ws, self.order, progress, self.hooks, upcoming)
-            self._set_up()
             self.hooks.before_step(upcoming)
             again = f" (attempt {progress.work.attempts + 1})" if progress.work.attempts else ""
             self._log(f"{upcoming.loop}: {upcoming.skill}{again}")
-            progress.work.begun, progress.agent_mark, began = True, processes.new_mark(), time.monotonic()
+            progress.work.begun, progress.agent_mark = True, processes.new_mark()
             self._save()
             outcome = attempt.run(self.prompt, self.budget_usd, self._must_stop)
             progress.agent_mark = None
-            taken = self._record(attempt, outcome, time.monotonic() - began)
+            taken = self._record(attempt, outcome)
         except DmxError as error:
-            return self.cancel() if self.hooks.cancelled() else self._stopped(Stop("failed", str(error)))
+            return self.fail(error)
         self.hooks.after_step(taken)
         return self._stopped(Stop("failed", outcome.problem or "")) if outcome.hopeless else self.look()
+
+    def fail(self, error: DmxError) -> Stop:
+        return self.cancel() if self.hooks.cancelled() else self._stopped(Stop("failed", str(error)))
 
     def cancel(self) -> Stop:
         with self._session() as session:
@@ -187,9 +185,7 @@ class Driver:
 
     def _new_work(self, session: Session, run: Run, gate: Gate | None) -> Work:
         if gate:
-            # In a gated loop, approving the fix commits it.
-            gated = session.job.loop(run.loop_name).human_gate
-            brief = prompts.for_fix(run, gate, commit=not gated and gates.commits_on_approval(self.ws, run))
+            brief = prompts.for_fix(run, gate, commit=standing.must_commit(session, run))
         else:
             brief = prompts.for_skill(session, run)
         return Work(standing.place(run), brief, standing.fingerprint(session))
@@ -208,11 +204,9 @@ class Driver:
         progress = self.progress
         if (questions := standing.open_questions(session, gate)) or gate.urgent:
             return standing.at_gate(gate, questions)
-        if progress.work.done and gate.needs_person:
-            return standing.at_gate(gate, "The agent worked on the failed checks. Approving runs them again.")
         if progress.work.done or not gate.failed:
             if gate.needs_person:
-                return standing.at_gate(gate)
+                return standing.at_gate(gate, "The agent has had its turn at a fix. Approving checks it.")
             steps.retry(session)
             return None
         if progress.fixes >= self.limits.attempts:
@@ -239,68 +233,39 @@ class Driver:
         model = loop.model or (order.model if loop.agent in (None, usual) else None)
         return Next(run.loop_name, run.skill or prompts.FIX, loop.agent or usual, model)
 
-    def _record(self, attempt: Attempt, outcome: Outcome, seconds: float) -> Step:
-        progress, work, upcoming = self.progress, self.progress.work, attempt.step
+    def _record(self, attempt: Attempt, outcome: Outcome) -> Step:
+        progress = self.progress
         with self._session() as session:
             session.promote()
             job, run = session.job, session.job.live
             # A question, a request for approval or a person's own move is no failure of the agent's.
-            judged = bool(run and standing.place(run) == work.key and not (progress.question or job.request))
-            problem = outcome.problem
-            if (
-                run
-                and judged
-                and not problem
-                and (lack := standing.shortfall(session, run, work, outcome.text))
-            ):
-                problem = f"The agent made no progress. {lack} {attempt.refusal[:1000]}".strip()
-            spent = (outcome.input_tokens, outcome.output_tokens, outcome.cost_usd, attempt.metered)
-            who = "command" if self.order.agent_command else attempt.adapter.name
-            taken = Step(
-                upcoming.loop,
-                upcoming.skill,
-                who,
-                upcoming.model,
-                not problem,
-                round(seconds, 1),
-                *spent,
-                self.ws.branch,
-            )
+            if run and (standing.place(run) != progress.work.key or progress.question or job.request):
+                run = None
+            problem = self._judge(session, run, outcome, attempt.refusal) if run else outcome.problem
+            taken = attempt.as_step(outcome, ok=not problem)
             if job.runs:
-                job.holder().log(
-                    "step",
-                    **{key: value for key, value in vars(taken).items() if key not in ("loop", "branch")},
-                )
+                facts = {key: value for key, value in vars(taken).items() if key not in ("loop", "branch")}
+                job.holder().log("step", **facts)
                 session.save()
-            if run and judged:
-                work.attempts, work.problem = work.attempts + 1, problem or ""
-                if not run.skill:
-                    # Checks that need no person are tried again whatever came of it: they may be flaky.
-                    progress.fixes += 1
-                    work.done = not problem or not job.loop(run.loop_name).human_gate
-                elif not problem:
-                    steps.advance(session, run.skill, outcome.text)
-            if self.ws.on_work_branch and not problem:
+            self._log(taken.line(problem or outcome.text.rpartition("\n")[2][:300]))
+            if run and run.skill and not problem:
+                steps.advance(session, run.skill, outcome.text)
                 progress.ticket_call = None
             self._save()
-            self._log(_summary(taken, problem or outcome.text.strip().rpartition("\n")[2][:300]))
         return taken
 
-    def _set_up(self) -> None:
-        ws, done = self.ws, confinement.here(self.ws.git_dir) / "set-up"
-        if done.exists():
-            return
-        if command := ws.settings.setup_command:
-            self._log(f"Setting up: {command}")
-            with tempfile.TemporaryFile() as output, litter.watching(ws):
-                with processes.watched(command, cwd=ws.root, env=ws.env, stdout=output) as child:
-                    while (code := child.poll()) is None and not self._must_stop():
-                        time.sleep(POLL_SECONDS)
-                if code != 0:
-                    how = "reached the run's time limit" if code is None else f"exited with code {code}"
-                    raise DmxError(f"setup_command {how}.\n{processes.tail(output, 2_000).strip()}")
-            worktrees.confine(ws.root, self.hooks.confinement)
-        done.touch()
+    def _judge(self, session: Session, run: Run, outcome: Outcome, refusal: str) -> str | None:
+        """Count an attempt, and say what is wrong with it."""
+        work, problem = self.progress.work, outcome.problem
+        if not problem and (lack := standing.shortfall(session, run, work, outcome.text)):
+            problem = f"The agent made no progress. {lack} {refusal[:1000]}".strip()
+        work.attempts, work.problem = work.attempts + 1, problem or ""
+        if not run.skill:
+            self.progress.fixes += 1
+            # A failure may be a flaky one, so checks that need no person run again even with no fix.
+            gate = gates.build(session.ticket, session.job)
+            work.done = not problem or not (gate and gate.needs_person)
+        return problem
 
     @contextlib.contextmanager
     def _session(self) -> Iterator[Session]:
@@ -327,12 +292,3 @@ class Driver:
 
     def _log(self, text: str) -> None:
         self.hooks.log(masking.mask(text.strip(), os.environ))
-
-
-def _summary(taken: Step, said: str) -> str:
-    facts = [f"{taken.seconds:g} s"]
-    if taken.input_tokens or taken.output_tokens:
-        facts.append(f"{taken.input_tokens:,} tokens in, {taken.output_tokens:,} out")
-    if taken.cost_usd is not None:
-        facts.append(f"${taken.cost_usd:.2f}")
-    return f"{'✓' if taken.ok else '✗'} {taken.skill} ({', '.join(facts)}) {said}"

@@ -13,6 +13,8 @@ from dmx.hosts import processes
 from dmx.project.workspace import Workspace
 
 NOTIFY_SECONDS = 15
+MAX_CHATTER_BYTES = 20_000_000
+"""Past this size, a log leaves out the agent's own lines."""
 
 
 def prepare(record: Record) -> None:
@@ -25,9 +27,9 @@ def prepare(record: Record) -> None:
         worktrees.remove(home, record.worktree)
         shutil.rmtree(record.folder)
         raise
+    record.write_log(f"Run {record.id} works in {record.worktree}")
     record.prepared = True
     record.save()
-    record.write_log(f"Run {record.id} works in {record.worktree}")
 
 
 def claim(record: Record) -> None:
@@ -64,7 +66,8 @@ def _hooks(record: Record, log: Callable[[str], None], doing: Callable[[str], No
         log(text)
 
     def passing(text: str) -> None:
-        record.write_log(f"  {text}")
+        if (record.folder / "log").stat().st_size < MAX_CHATTER_BYTES:
+            record.write_log(f"  {text}")
         doing(text)
 
     def before(upcoming: Next) -> None:

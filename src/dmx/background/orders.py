@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -38,7 +38,7 @@ class Order:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Order":
-        return cls(**data | {"limits": Limits(**data.get("limits", {}))})
+        return replace(cls(**data), limits=Limits(**data.get("limits", {})))
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,14 @@ class Step:
     metered: bool
     branch: str | None = None
 
+    def line(self, said: str) -> str:
+        facts = [f"{self.seconds:g} s"]
+        if self.input_tokens or self.output_tokens:
+            facts.append(f"{self.input_tokens:,} tokens in, {self.output_tokens:,} out")
+        if self.cost_usd is not None:
+            facts.append(f"${self.cost_usd:.2f}")
+        return f"{'✓' if self.ok else '✗'} {self.skill} ({', '.join(facts)}) {said}"
+
 
 class Meter(NamedTuple):
     gateway: Gateway
@@ -96,7 +104,7 @@ class Hooks:
     doing: Callable[[str], None] = _ignore
     """Hears what the agent is doing now."""
     cancelled: Callable[[], bool] = lambda: False
-    meter: Callable[[str, str], AbstractContextManager[Meter | None]] | None = None
+    meter: Callable[[str, str], AbstractContextManager[Meter]] | None = None
     """Takes a loop and a skill, and routes that step's model calls."""
     before_step: Callable[[Next], None] = _ignore
     before_mechanic: Callable[[str], None] = _ignore

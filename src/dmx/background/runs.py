@@ -56,7 +56,10 @@ class Record:
     @property
     def state(self) -> str:
         """running, waiting, complete, failed, cancelled or interrupted."""
-        return self.stop or ("running" if self.driver and processes.find(self.driver) else "interrupted")
+        pid = self.driver and processes.find(self.driver)
+        # On Windows, a virtual environment's Python is a launcher, and its child is the driver.
+        own = os.name == "nt" and pid == os.getppid()
+        return self.stop or ("running" if pid and not own else "interrupted")
 
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, "state": self.state, **self._stored()}

@@ -1,20 +1,31 @@
 """Reads a job as a driver must: what is to be done next, and whether an agent did it."""
 
+from collections.abc import Sequence
+
 from dmx.background.orders import Stop
 from dmx.background.progress import Work
 from dmx.engine import rules
 from dmx.engine.definition import Loop
-from dmx.engine.gate import Gate, content
+from dmx.engine.gate import Gate, commits_on_approval, content
 from dmx.engine.session import Session
 from dmx.engine.state import Job, Run
 from dmx.errors import DmxError
 from dmx.evidence import tree
+from dmx.hosts.tracker import NoToken
+from dmx.project.hosting import Hosting
 from dmx.project.tickets import SPEC
-from dmx.project.workspace import digest
+from dmx.project.workspace import Workspace, digest
 
 _MUST_BRANCH = ("create-ticket", "quick-change")
 _MUST_COMMIT = ("commit", "quick-change")
-_MUST_WRITE = ("create-ticket", "quick-change", "plan", "implement-next-phase", "implement-next-task")
+_MUST_WRITE = (
+    "create-ticket",
+    "quick-change",
+    "plan",
+    "implement-next-phase",
+    "implement-next-task",
+    "validate",
+)
 
 
 def require_checked(loop: Loop) -> None:
@@ -23,6 +34,25 @@ def require_checked(loop: Loop) -> None:
             f"Loop {loop.name} has neither a gate nor a required check, so nothing would judge an unattended "
             "agent's work. Give it one, or run it in your IDE."
         )
+
+
+def require_logins(ws: Workspace, skills: Sequence[str]) -> None:
+    """A background agent has no GitHub or Jira server of its own that dmx could hand a call to."""
+    hosting, opens_pr = Hosting(ws), rules.PR_SKILL in skills
+    tracks = opens_pr or any(skill in _MUST_BRANCH for skill in skills)
+    for login in (opens_pr and hosting.hub, tracks and hosting.tracker):
+        if isinstance(login, NoToken):
+            raise DmxError(
+                f"A background run makes its own calls. {login.reason} "
+                "Or set DMX_HOSTS=off, to get a pushed branch with no ticket or PR."
+            )
+
+
+def must_commit(session: Session, run: Run) -> bool:
+    if run.skill:
+        return run.skill in _MUST_COMMIT
+    # In a gated loop, approving a fix commits it.
+    return commits_on_approval(session.ws, run) and not session.job.loop(run.loop_name).human_gate
 
 
 def place(run: Run) -> str:
@@ -46,14 +76,12 @@ def shortfall(session: Session, run: Run, work: Work, answer: str) -> str | None
     needs_branch = skill in _MUST_BRANCH or (last and session.job.loop(run.loop_name).require_branch)
     if needs_branch and not ws.on_work_branch:
         return "It made no branch: start_ticket does that."
-    if skill in _MUST_COMMIT and (loose := tree.snapshot(ws).uncommitted):
+    if must_commit(session, run) and (loose := tree.snapshot(ws).uncommitted):
         return f"It made no commit of {', '.join(loose[:10])}."
     if skill == "quick-change" and ws.head == session.ticket.fork_point:
         return "It made no commit."
     if skill == rules.PR_SKILL:
         return None if run.pr and "open_pr" in work.used else "It opened no PR: open_pr does that."
-    if skill == "validate" and not session.ticket.report_path.exists() and unchanged:
-        return "It wrote no report."
     # A review's work is its answer, and the commit skill may find everything committed.
     if unchanged and skill != "commit" and (skill is None or skill in _MUST_WRITE or not answer):
         return "It changed nothing."

@@ -2,10 +2,14 @@
 
 import contextlib
 import shutil
+import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from dmx.errors import DmxError
-from dmx.hosts import confinement
+from dmx.evidence import litter
+from dmx.hosts import confinement, processes
 from dmx.hosts.confinement import Confinement
 from dmx.hosts.git import Git
 from dmx.project import settings
@@ -35,6 +39,25 @@ def confine(root: Path, how: Confinement) -> None:
     asked = ("--path-format=absolute", "--git-dir", "--git-path", "hooks")
     git_dir, hooks = Git(root).run("rev-parse", *asked).split("\n")
     confinement.save(Path(git_dir).resolve(), how, Path(hooks))
+
+
+def set_up(
+    ws: Workspace, how: Confinement, log: Callable[[str], None], must_stop: Callable[[], bool]
+) -> None:
+    """Run the project's `setup_command`, unless it has succeeded in this checkout."""
+    done = confinement.here(ws.git_dir) / "set-up"
+    if not done.exists() and (command := ws.settings.setup_command):
+        log(f"Setting up: {command}")
+        with tempfile.TemporaryFile() as output, litter.watching(ws):
+            with processes.watched(command, cwd=ws.root, env=ws.env, stdout=output) as child:
+                while (code := child.poll()) is None and not must_stop():
+                    time.sleep(0.02)
+            if code != 0:
+                ended = "reached the run's time limit" if code is None else f"exited with code {code}"
+                raise DmxError(f"setup_command {ended}.\n{processes.tail(output, 2_000).strip()}")
+        # It may have installed git hooks.
+        confine(ws.root, how)
+    done.touch()
 
 
 def remove(ws: Workspace, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """`dmx run` and `dmx runs`: hand dmx a ticket, and come back to it."""
 
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -47,12 +48,13 @@ def _driving_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _amended(order: Order, options: dict[str, Any]) -> Order:
     given = {name: value for name, value in options.items() if value is not None}
-    if any(value != value for value in given.values()):
+    if any(math.isnan(given.get(name, 0)) for name in _LIMITS):
         raise DmxError("A limit must be a number.")
     if "agent" in given and "agent_command" in given:
         raise DmxError("Give --agent or --agent-command, not both.")
     limits = replace(order.limits, **{name: given.pop(name) for name in _LIMITS if name in given})
-    return replace(order, limits=limits, **({"agent_command": None} if "agent" in given else {}) | given)
+    order = replace(order, agent_command=None) if "agent" in given else order
+    return replace(order, limits=limits, **given)
 
 
 @click.command()
@@ -142,7 +144,7 @@ def logs(call: Call, run_id: str, follow: bool) -> None:
 @click.argument("run_id", metavar="ID")
 @_driving_options
 @click.pass_obj
-def resume(call: Call, run_id: str, detach: bool, **options: Any) -> None:
+def resume(call: Call, /, run_id: str, detach: bool, **options: Any) -> None:
     """Go on with a run that was interrupted or failed, perhaps with another agent or new limits."""
     record = records.find(call.ws, run_id)
     with records.claimed(record):

@@ -105,8 +105,8 @@ def _live(record: Record) -> Iterator[Callable[[str], None]]:
     from rich.spinner import Spinner
     from rich.text import Text
 
-    spinner, began, latest = Spinner("dots"), time.monotonic(), {}
-    console = Console()
+    console, spinner, began = Console(), Spinner("dots"), time.monotonic()
+    latest: dict[str, str] = {}
 
     def line() -> Spinner:
         minutes, seconds = divmod(int(time.monotonic() - began), 60)

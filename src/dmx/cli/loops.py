@@ -17,6 +17,7 @@ from dmx.operations.call import Call
 @with_call
 def start(call: Call, loop: str, description: tuple[str, ...]) -> None:
     """Start a loop, and print its first skill."""
+    _require_undriven(call)
     say(loops.run_loop(call, loop, " ".join(description)))
 
 
@@ -26,6 +27,7 @@ def start(call: Call, loop: str, description: tuple[str, ...]) -> None:
 @with_call
 def advance(call: Call, skill: str, output: tuple[str, ...]) -> None:
     """Report the current skill as done."""
+    _require_undriven(call)
     say(loops.loop_advance(call, skill, " ".join(output)))
 
 
@@ -83,6 +85,13 @@ def cancel(call: Call, run_id: str | None) -> None:
 
     runs.cancel(record)
     say(f"Run {record.id} is {record.state}. Its work stays in {record.worktree}")
+
+
+def _require_undriven(call: Call) -> None:
+    if record := background_run(call, None):
+        from dmx.background import runs
+
+        runs.require_idle(record)
 
 
 def _pass(call: Call, waive: dict[str, str], unattended: bool) -> str:

@@ -4,13 +4,12 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dmx.hosts import files, processes
+from dmx.hosts import files, git, processes
 
 INSIDE = "DMX_BACKGROUND"
 """Set for the agent, tests and hooks of a background run."""
@@ -75,7 +74,7 @@ def _git_settings(env: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _as_variables(settings: Iterable[tuple[str, str]]) -> dict[str, str]:
-    variables = {}
+    variables: dict[str, str] = {}
     for n, (key, value) in enumerate(settings):
         variables |= {f"GIT_CONFIG_KEY_{n}": key, f"GIT_CONFIG_VALUE_{n}": value}
         variables["GIT_CONFIG_COUNT"] = str(n + 1)
@@ -86,8 +85,11 @@ def _run_hook(git_dir: Path, hook: Sequence[str]) -> int:
     env = (load(git_dir) or Confinement()).environment(git_dir)
     env |= {name: value for name, value in os.environ.items() if _SET_FOR_HOOKS.fullmatch(name)}
     # Like git, the shell also runs a script that has no first line to name its interpreter.
-    command = processes.prefixed(["sh", "-c", '"$0" "$@"', *hook], env)
-    return subprocess.call(command, env=env)
+    command, given = ["sh", "-c", '"$0" "$@"', *hook], sys.stdin.buffer.read()
+    code = processes.run(
+        command, cwd=Path.cwd(), timeout=git.TIMEOUT_SECONDS, env=env, stdin=given, stdout=sys.stderr.buffer
+    )
+    return 1 if code is None else code
 
 
 if __name__ == "__main__":

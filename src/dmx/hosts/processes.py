@@ -32,7 +32,7 @@ def new_mark() -> str:
     return os.urandom(8).hex()
 
 
-def prefixed(command: str | Sequence[str], env: dict[str, str]) -> str | Sequence[str]:
+def _prefixed(command: str | Sequence[str], env: dict[str, str]) -> str | Sequence[str]:
     """The command behind the prefix that `env` asks for. Takes that request out of `env`."""
     if not (prefix := json.loads(env.pop(PREFIX, "[]"))):
         return command
@@ -51,7 +51,7 @@ def start(
 ) -> "subprocess.Popen[bytes]":
     """Start a process that outlives this one. A string is a shell command."""
     whole = {**(os.environ if env is None else env), _TREE_MARK: mark or new_mark()}
-    command = prefixed(command, whole)
+    command = _prefixed(command, whole)
     with tempfile.TemporaryFile() as given:
         given.write(stdin)
         given.seek(0)

@@ -32,12 +32,12 @@ class Lines:
         return (line.decode(errors="replace") for line in lines)
 
 
-class Desk(contextlib.ExitStack):
+class Calls(contextlib.ExitStack):
     def __init__(self, ws: Workspace, folder: Path, order: Order, progress: Progress, hooks: Hooks) -> None:
         super().__init__()
         self.ws, self.order, self.progress, self.hooks = ws, order, progress, hooks
         # Opened before the agent starts, so that it cannot put a link in a file's place.
-        self.calls = Lines(self.enter_context((folder / relay.CALLS).open("x+b")), relay.MAX_CALL_BYTES)
+        self.waiting = Lines(self.enter_context((folder / relay.CALLS).open("x+b")), relay.MAX_CALL_BYTES)
         self.replies = self.enter_context((folder / relay.REPLIES).open("xb", buffering=0))
         self.refusal = ""
         """Why the last call failed, if it did."""
@@ -45,7 +45,7 @@ class Desk(contextlib.ExitStack):
     def serve(self) -> bool:
         """Answer the calls that wait. True if there were any."""
         served = False
-        for line in self.calls:
+        for line in self.waiting:
             with contextlib.suppress(json.JSONDecodeError, RecursionError):
                 match json.loads(line):
                     case {"id": str(key), "tool": str(name), "arguments": dict(arguments)}:

@@ -1,0 +1,83 @@
+"""Listing, following, cancelling and cleaning runs, and what outlives a driver."""
+
+import json
+import subprocess
+import sys
+
+from support.background import Shop, processes_in, sleepers, wait_for
+from support.fake_service import FakeService, route
+from support.repos import git, write
+
+
+class Chat(FakeService):
+    def admit(self, request):
+        pass
+
+    @route("POST", "/hook")
+    def _post(self, request):
+        return {}
+
+
+def test_a_detached_run_is_followed_announced_and_cleaned(tmp_path):
+    with Chat() as chat:
+        settings = f'notify_command: echo "$DMX_RUN $DMX_STATE" > ../told\nnotify_webhook: {chat.url}/hook\n'
+        shop = Shop(tmp_path, settings=settings)
+        shop.run("quick", "--detach")
+        assert "Complete: Loop release passed." in shop.dmx("runs", "logs", shop.id, "--follow")
+        request, _ = wait_for(lambda: chat.exchanges)[0]
+    assert (request.body["run"], request.body["state"]) == (shop.id, "complete")
+    assert (tmp_path / "told").read_text() == f"{shop.id} complete\n"
+    assert shop.dmx("runs").splitlines()[1].split()[:2] == [shop.id, "complete"]
+
+    worktree = shop.worktree
+    write(worktree, {"idea.md": "Mine\n"})
+    assert "uncommitted work (idea.md)" in shop.dmx("runs", "clean")
+    git(worktree, "switch", "-q", "--detach")
+    git(worktree, "add", "idea.md")
+    git(worktree, "commit", "-qm", "An idea")
+    assert "on no branch" in shop.dmx("runs", "clean")
+    git(worktree, "branch", "idea")
+    assert "Removed" in shop.dmx("runs", "clean")
+    assert (worktree.exists(), shop.records()) == (False, [])
+    assert git(shop.root, "show", "idea:idea.md") == "Mine"
+
+
+def test_cancel_stops_the_whole_tree_and_a_second_driver_is_refused(tmp_path):
+    shop = Shop(tmp_path)
+    shop.run("spec", "hang", "--detach")
+    wait_for(lambda: len(sleepers(shop.state)) == 2)
+    assert "already running" in shop.dmx("runs", "resume", shop.id, code=1)
+    assert "has not ended" in shop.dmx("runs", "clean")
+    assert "cancelled" in shop.dmx("cancel", "--run", shop.id)
+    assert sleepers(shop.state) == []
+    assert "cancelled" in shop.dmx("runs", "resume", shop.id, code=1)
+    assert "There is no run ../x" in shop.dmx("runs", "logs", "../x", code=1)
+
+
+def test_a_silent_agent_is_stopped(tmp_path):
+    shop = Shop(tmp_path)
+    assert "was silent for 0.01 minutes" in shop.run(
+        "spec", "hang", "--max-silence=.01", "--max-attempts=1", code=1
+    )
+    assert processes_in(shop.state) == []
+
+
+def test_a_killed_driver_leaves_no_agent(tmp_path):
+    shop = Shop(tmp_path)
+    with shop.spawn(*shop.order("spec", "hang*1")) as driver:
+        wait_for(lambda: len(sleepers(shop.state)) == 2)
+        driver.kill()
+    wait_for(lambda: not sleepers(shop.state))
+    assert json.loads(shop.dmx("runs", "--json"))[0]["state"] == "interrupted"
+    shop.dmx("runs", "resume", shop.id, code=3)
+
+
+def test_a_command_does_not_outlive_a_watcher_that_is_killed(tmp_path):
+    command = [sys.executable, "-c", "import time; time.sleep(120)"]
+    watcher = (
+        f"from dmx.hosts import processes\nprocesses.run({command!r}, cwd={str(tmp_path)!r}, timeout=100)"
+    )
+    with subprocess.Popen([sys.executable, "-c", watcher]) as child:
+        wait_for(lambda: sleepers(tmp_path))
+        child.kill()
+    wait_for(lambda: not sleepers(tmp_path))
