@@ -12,7 +12,7 @@ from dmx.project.tickets import SPEC, TASKS, Ticket
 from dmx.project.workspace import digest
 
 MAX_INLINE_CHARS = 3_000
-ENDED_BY = {"commit": "commit", "create-pr": "open_pr", "prune-jobs": "prune_jobs"}
+ENDED_BY = {"commit": "commit", "quick-change": "commit", "create-pr": "open_pr", "prune-jobs": "prune_jobs"}
 """The skills that a mechanic ends."""
 
 

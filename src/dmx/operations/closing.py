@@ -222,7 +222,7 @@ def _delete(session: Session, branch: _Branch) -> list[str]:
     # A live run's file is untracked, and would be adopted by the next branch of this ticket.
     ws.git.run("clean", "--quiet", "--force", "-x", "--", f":(glob){branch.folder}/*.json")
     where = " and ".join(["here"] * bool(branch.local) + ["on origin"] * bool(branch.remote))
-    return [f"Deleted it {where} (was {branch.tips[0][:7]}). {note}".rstrip()]
+    return [*session.news, f"Deleted it {where} (was {branch.tips[0][:7]}). {note}".rstrip()]
 
 
 def _go_to_base(ws: Workspace) -> str:

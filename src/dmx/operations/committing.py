@@ -43,7 +43,7 @@ def commit(call: Call, message: str, stage_all: bool = True) -> str:
             )
         return "\n".join(lines)
 
-    return mechanics.perform(call, work, ends="commit")
+    return mechanics.perform(call, work, tool="commit")
 
 
 def with_footer(text: str, key: str | None) -> str:

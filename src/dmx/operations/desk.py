@@ -2,6 +2,7 @@
 
 import json
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from dmx.hosts.tracker import Move, NoToken, Ticket
 from dmx.operations.mechanics import Unfinished
@@ -128,7 +129,9 @@ class Desk(Hosting):
                 "update_pull_request", "If it is closed, open a new one.", pullNumber=number, **fields
             )
         elif self.hub:
-            self._github("create_pull_request", "If it exists, update it.", head=branch, **fields)
+            form = f"{self.repository and self.repository.url}/compare/{quote(base)}...{quote(branch)}"
+            note = f"If it exists, update it. By hand: {form}"
+            self._github("create_pull_request", note, head=branch, **fields)
         return None
 
     def propose(self, branch: str, base: str, title: str, body: str, *, commit: str) -> str:

@@ -14,24 +14,23 @@ MAX_LISTED = 30
 def in_flight(call: Call, repo_only: bool = False) -> str:
     """List the branches, open PRs and tickets under way."""
     ws, desk = call.ws, Desk(call.ws)
-    lines = _section("Local branches", lambda: _branches(ws))
+    lines = _section(desk, "Local branches", lambda: _branches(ws))
     if desk.hub:
-        lines += _section("Open PRs", lambda: _pulls(desk))
+        lines += _section(desk, "Open PRs", lambda: _pulls(desk))
     if not repo_only and ws.settings.ticketing != "none":
-        lines += _section(
-            "Tickets", lambda: [f"{t.id} {t.title} ({t.status}) {t.url}" for t in desk.list_tickets()]
-        )
-    if desk.handed:
-        lines = [line for line in lines if not line.endswith(": none")] + [desk.hand_over("")]
-    return "\n".join(lines)
+        lines += _section(desk, "Tickets", lambda: _tickets(desk))
+    return "\n".join([*lines, desk.hand_over("")] if desk.handed else lines)
 
 
-def _section(title: str, find: Callable[[], list[str]]) -> list[str]:
+def _section(desk: Desk, title: str, find: Callable[[], list[str]]) -> list[str]:
     """One service's fault does not hide what the others say."""
+    handed = len(desk.handed)
     try:
         items = find()
     except DmxError as error:
         return [f"{title}: unknown. {error}"]
+    if len(desk.handed) > handed:
+        return []
     shown = items[:MAX_LISTED] + [f"and {len(items) - MAX_LISTED} more"] * (len(items) > MAX_LISTED)
     return [f"{title}:", *(f"- {item}" for item in shown)] if items else [f"{title}: none"]
 
@@ -53,3 +52,7 @@ def _pulls(desk: Desk) -> list[str]:
         f"#{pull.number} {pull.title} ({'draft, ' * pull.draft}{pull.author}, {pull.branch}) {pull.url}"
         for pull in desk.list_pulls()
     ]
+
+
+def _tickets(desk: Desk) -> list[str]:
+    return [f"{each.id} {each.title} ({each.status}) {each.url}" for each in desk.list_tickets()]

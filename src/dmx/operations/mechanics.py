@@ -6,7 +6,8 @@ from dmx.engine import rules, steps
 from dmx.engine import session as sessions
 from dmx.engine.session import Session
 from dmx.errors import DmxError
-from dmx.operations import replies
+from dmx.evidence import masking
+from dmx.operations import briefing, replies
 from dmx.operations.call import Call
 from dmx.project.workspace import Workspace
 
@@ -28,6 +29,8 @@ def checked_text(what: str, text: str, limit: int, *, required: bool = True) -> 
         raise DmxError(f"The {what} is empty. Give one.")
     if len(text) > limit or "\0" in text:
         raise DmxError(f"The {what} must be text of at most {limit:,} characters.")
+    if kind := masking.secret_in(text.encode(errors="replace")):
+        raise DmxError(f"The {what} holds {kind}, and others will read it. Take that out.")
     return text
 
 
@@ -51,15 +54,15 @@ def enforced(session: Session) -> bool:
     return bool(fork_point and in_base and rules.settings_in(ws, fork_point).workflow == "sdlc")
 
 
-def perform(call: Call, work: Callable[[Session], str], ends: str = "") -> str:
-    """Do a mechanic's work under the lock. If that ends the loop's current skill, go on with the loop."""
+def perform(call: Call, work: Callable[[Session], str], tool: str = "") -> str:
+    """Do a mechanic's work under the lock. If `tool` ends the loop's current skill, go on with the loop."""
     with sessions.opened(call.ws) as session:
         session.news.append(done := work(session))
         run, asks = session.job.live, session.job.request is not None
         if call.driven or isinstance(done, Unfinished) or not (asks or run):
             return "\n".join(session.news)
-        if run and run.skill == ends and not asks:
-            steps.advance(session, ends, done.splitlines()[0])
+        if run and run.skill and briefing.ENDED_BY.get(run.skill) == tool and not asks:
+            steps.advance(session, run.skill, done.splitlines()[0])
         elif run and run.skill and not asks:
             return "\n".join(session.news)
         if not session.job.checking:

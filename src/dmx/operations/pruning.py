@@ -32,7 +32,7 @@ def prune_jobs(call: Call, older_than_days: int = 30, dry_run: bool = False) -> 
         lines = [f"{verb} {len(old)} jobs: {mechanics.listed(old)}." if old else "No job is due for pruning."]
         return "\n".join(lines + [f"Spared: {mechanics.listed(spared)}."] * bool(spared))
 
-    return mechanics.perform(call, work, ends="" if dry_run else "prune-jobs")
+    return mechanics.perform(call, work, tool="" if dry_run else "prune_jobs")
 
 
 def _sort(session: Session, cutoff: float) -> tuple[list[str], list[str]]:

@@ -26,7 +26,7 @@ def open_pr(
 ) -> str:
     """Push the branch and open or update its PR. dmx adds the evidence."""
     if reported.strip():
-        return mechanics.perform(call, lambda session: _take_report(session, reported), ends=rules.PR_SKILL)
+        return mechanics.perform(call, lambda session: _take_report(session, reported), tool="open_pr")
     title = mechanics.checked_title(title)
     body = mechanics.checked_text("body", body, mechanics.MAX_BODY_CHARS, required=False)
     base = base.strip() and branches.checked(call.ws, base)
@@ -41,7 +41,7 @@ def open_pr(
         session.job.request = None
         return _send(session, title, body, draft, base)
 
-    return mechanics.perform(call, work, ends=rules.PR_SKILL)
+    return mechanics.perform(call, work, tool="open_pr")
 
 
 def _run_tests(call: Call, draft: bool) -> Tested:

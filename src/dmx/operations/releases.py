@@ -14,7 +14,6 @@ from dmx.engine import steps
 from dmx.engine.session import Session
 from dmx.engine.state import Request
 from dmx.errors import DmxError
-from dmx.evidence import masking
 from dmx.operations import branches, mechanics, merged
 from dmx.operations.call import Call
 from dmx.operations.desk import Desk
@@ -38,8 +37,6 @@ def release(
         raise DmxError(f"{version[:60]!r} is not a version. Write it like 1.4.0 or v2.0.0-rc.1.")
     tag = branches.checked(call.ws, f"v{found[1]}")
     notes = mechanics.checked_text("note", notes, mechanics.MAX_BODY_CHARS, required=step == "note")
-    if kind := masking.secret_in(notes.encode()):
-        raise DmxError(f"The note holds {kind}. Take it out.")
 
     def work(session: Session) -> str:
         ws = session.ws

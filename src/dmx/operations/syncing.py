@@ -58,7 +58,11 @@ def _sync(session: Session, strategy: str) -> str:
 def _go_on(ws: Workspace, what: str) -> str | None:
     paths = branches.conflicted(ws)
     branches.require_resolved(ws, paths)
-    ws.git.stage([*paths, *branches.modified(ws)])
+    edited = [*paths, *branches.modified(ws)]
+    if secrets := commits.new_secrets(ws, edited):
+        found = mechanics.listed(f"{path} ({why})" for path, why in secrets.items())
+        raise DmxError(f"Not committed: {found}. Take the secret out, or finish the {what} with git.")
+    ws.git.stage(edited)
     return _attempt(ws, what, "--continue")
 
 

@@ -105,7 +105,11 @@ def _start(session: Session, desk: Desk, wish: _Wish) -> str:
     attempt.save(ws)
     url = _find_ticket(desk, wish, attempt.nonce)
     if desk.handed:
-        missing = "its title, and its text as description" if wish.key else 'ticket="<its id>"'
+        missing = (
+            "its title, and its text as description"
+            if wish.key
+            else 'ticket="<its id>" ("none" if the user wants no ticket)'
+        )
         return desk.hand_over(f"Then call start_ticket again with the same arguments and {missing}.")
     notes = []
     if not resumed:
@@ -164,7 +168,9 @@ def _require_new(desk: Desk, wish: _Wish, taken: list[str]) -> None:
     for branch in taken:
         key = names.ticket_of_branch(branch)
         if wish.key and key == wish.key:
-            raise DmxError(f"{key} already has a branch. Go on there: git switch {branch}")
+            raise DmxError(
+                f"{key} already has a branch. Go on there (git switch {branch}), or close it first."
+            )
         twin = key and branch == names.branch_name(wish.kind, wish.title, key)
         if twin and not wish.key and wish.tracked and desk.ticket_of_branch(branch):
             raise DmxError(f"{key} has this title. Go on there (git switch {branch}), or give another title.")

@@ -1,0 +1,1 @@
+from support.hosted import make_site_fixture  # noqa: F401

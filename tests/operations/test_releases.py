@@ -1,0 +1,97 @@
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from support.agent import cli
+from support.fake_service import DROP
+from support.hosted import ODD
+from support.repos import git, write
+
+from dmx.errors import DmxError
+
+full = pytest.mark.full
+NOTES = f"# Added\n\n- {ODD}"
+
+
+def test_an_approval_covers_only_the_commit_that_was_shown(make_site):
+    site = make_site(on_github=True)
+    assert NOTES in site.call("release", version="1.0.0", step="publish", notes=NOTES)
+    later = site.teammate("main", {"late.py": "X = 1\n"})
+    assert later in site.approve() and git(site.origin, "tag") == ""
+    site.hub.fail("POST", "/releases$", DROP, after=True)
+    site.hub.fail("GET", "/releases/tags/", 404, {}, times=4)
+    with pytest.raises(DmxError, match="no duplicate"):
+        site.approve()
+    assert "already published" in site.call("release", version="v1.0.0", step="publish", notes=NOTES)
+    assert len(site.hub.sent("POST", "/releases$")) == 1 and site.hub.releases["v1.0.0"]["body"] == NOTES
+    assert git(site.origin, "rev-parse", "v1.0.0^{commit}") == later
+    assert "No loop is active" in site.call("loop_status")
+
+
+@full
+def test_a_release_that_failed_after_its_tag_is_finished_by_a_retry(make_site):
+    site = make_site(on_github=True)
+    site.call("release", version="2.0.0-rc.1", step="publish", notes=NOTES)
+    site.hub.fail("POST", "/releases$", 403, {})
+    with pytest.raises(DmxError, match="403"):
+        site.approve()
+    site.teammate("main", {"late.py": "X = 1\n"})
+    assert "Published" in site.call("release", version="2.0.0-rc.1", step="publish", notes=NOTES)
+    assert site.hub.releases["v2.0.0-rc.1"]["prerelease"] is True
+
+
+def test_the_note_reaches_base_only_by_a_merge_and_leaves_the_checkout_alone(make_site):
+    site = make_site(on_github=True, tokens=False, workflow="sdlc")
+    write(site.root, {"shop.py": "UNFINISHED = 1\n"})
+    with pytest.raises(DmxError, match="no release note"):
+        site.call("release", version="1.0.0", step="merge")
+    site.call("release", version="1.0.0", step="note", notes="A draft")
+    base = site.teammate("main", {"late.py": "X = 1\n"})
+    site.call("release", version="1.0.0", step="note", notes=NOTES)
+    assert git(site.origin, "rev-parse", "main", "release-v1.0.0^").split() == [base, base]
+    assert site.git("status", "--porcelain") == "M shop.py"
+    with pytest.raises(DmxError, match="not merged into main"):
+        site.call("release", version="1.0.0", step="publish", notes="Other")
+    site.own_servers(site.call("release", version="1.0.0", step="merge"))
+    site.merge("release-v1.0.0", "main", "squash")
+    site.call("release", version="1.0.0", step="publish")
+    assert parse_qs(urlsplit(site.approve().split()[-1]).query)["body"] == [NOTES]
+    assert site.remote_branches() == ["main"]
+    site.teammate("main", {"next.py": "X = 1\n"}, "feat: the next thing")
+    assert site.call("release", version="1.1.0").count("\n") == 1
+    with pytest.raises(DmxError, match="already tagged"):
+        site.call("release", version="1.0.0")
+
+
+@full
+def test_a_no_publishes_nothing_and_bad_input_is_refused(make_site):
+    site = make_site()
+    site.call("release", version="1.0.0", step="publish", notes=NOTES)
+    site.call("loop_reject", reason="Not today")
+    assert "Nothing is published yet" in site.call("release", version="1.0.0", step="publish", notes=NOTES)
+    for version in ("1.0", "../1.0.0", "-1.0.0", "1.0.0-a..b", "1.0.0 && x"):
+        with pytest.raises(DmxError, match="is not a"):
+            site.call("release", version=version)
+    with pytest.raises(DmxError, match="no tag or commit"):
+        site.call("release", version="1.0.0", since="--all")
+    site.call("start_ticket", title="Add tax")
+    with pytest.raises(DmxError, match="Publish from main"):
+        site.call("release", version="1.0.0", step="publish", notes=NOTES)
+    assert git(site.origin, "tag") == ""
+
+
+@full
+def test_verify_passes_a_release_branch_and_a_back_merge(make_site):
+    site = make_site(workflow="sdlc", base="develop")
+    site.merge(site.ticket_with_pr(), "develop", "squash")
+    site.call("close_ticket")
+    site.call("release", version="1.0.0", step="note", notes=NOTES)
+    site.git("switch", "-q", "release-v1.0.0")
+    cli(site.root, "verify", "--base", "origin/main")
+    site.merge("release-v1.0.0", "main")
+    site.call("start_ticket", title="Crash", type="hotfix")
+    site.work({"fix.py": "X = 1\n"})
+    site.call("open_pr", title="Crash")
+    site.merge("hotfix-crash", "main", "squash")
+    site.call("close_ticket")
+    site.git("switch", "-q", "backmerge-hotfix-crash")
+    cli(site.root, "verify", "--base", "origin/develop")

@@ -1,0 +1,54 @@
+import pytest
+from support.repos import git, write
+
+from dmx.errors import DmxError
+
+full = pytest.mark.full
+
+
+@pytest.mark.parametrize("strategy", ["rebase", pytest.param("merge", marks=full)])
+def test_conflicts_are_explained_and_can_be_undone_or_resolved(make_site, strategy):
+    site = make_site()
+    site.call("start_ticket", title="Add tax")
+    site.work({"tax.py": "RATE = 20\n"})
+    site.call("run_loop", name="plan")
+    before, theirs = site.git("rev-parse", "HEAD"), site.teammate("main", {"tax.py": "RATE = 5\n"})
+    assert "conflicts in: tax.py" in site.call("sync_branch", strategy=strategy)
+    site.call("sync_branch", strategy="abort")
+    assert site.git("rev-parse", "HEAD") == before
+    site.call("sync_branch", strategy=strategy)
+    with pytest.raises(DmxError, match=r"markers first: tax\.py"):
+        site.call("sync_branch")
+    write(site.root, {"tax.py": "RATE = 25\n"})
+    assert "Pushed." in site.call("sync_branch")
+    assert git(site.origin, "show", "feature-add-tax:tax.py") == "RATE = 25"
+    assert site.git("merge-base", "HEAD", theirs) == theirs
+    assert bool(site.git("rev-list", "--merges", "HEAD")) == (strategy == "merge")
+    assert "skill plan" in site.call("loop_status")
+
+
+@full
+@pytest.mark.parametrize("strategy", ["rebase", "merge"])
+def test_a_teammates_commits_on_the_branch_are_taken_in(make_site, strategy):
+    site = make_site()
+    with pytest.raises(DmxError, match="this is main"):
+        site.call("sync_branch")
+    branch = site.ticket_with_pr()
+    site.teammate(branch, {"review.py": "X = 1\n"})
+    site.teammate("main", {"other.py": "X = 1\n"})
+    write(site.root, {"tax.py": "RATE = 21\n"})
+    with pytest.raises(DmxError, match=r"Commit these first: tax\.py"):
+        site.call("sync_branch")
+    site.call("commit", message="fix: the rate")
+    site.call("sync_branch", strategy=strategy)
+    assert {"review.py", "other.py"} <= set(git(site.origin, "ls-tree", "--name-only", branch).split())
+    assert git(site.origin, "show", f"{branch}:tax.py") == "RATE = 21"
+
+
+@full
+def test_an_open_pr_follows_a_clean_rebase_in_sdlc(make_site):
+    site = make_site(on_github=True, workflow="sdlc")
+    site.ticket_with_pr()
+    site.teammate("main", {"other.py": "X = 1\n"})
+    assert "Pushed." in site.call("sync_branch")
+    assert site.git("status", "--porcelain") == ""
