@@ -125,9 +125,7 @@ def main():
         print(json.dumps(result, indent=2))
         return
     for agent, rate in result["runs_a_minute"].items():
-        print(
-            f"{agent}: {rate[1]} runs a minute with one worker, {rate[3]} with three ({rate[3] / rate[1]:.1f}x)"
-        )
+        print(f"{agent}: {rate[1]} runs a minute with 1 worker, {rate[3]} with 3 ({rate[3] / rate[1]:.1f}x)")
     for page, ms in result["page_ms"].items():
         print(
             f"{page}: {ms[100]} ms with 100 runs, {ms[100_000]} with 100,000 ({ms[100_000] / ms[100]:.2f}x)"

@@ -16,7 +16,7 @@ from support.team import TeamServer, bearer, wait_for
 pytest_plugins = ["support.agents"]
 
 SHARED = {
-    "skills/brew.md": "---\ndescription: Brew the tea.\narguments:\n  - name: kind\n---\nWarm the pot first.\n",
+    "skills/brew.md": "---\ndescription: Brew the tea.\narguments:\n  - name: kind\n---\nWarm the pot.\n",
     "skills/broken.md": "",
     "loops/tea.yaml": "name: tea\nskills: [brew]\n",
     "rules/cups.md": "Never use a mug.\n",
@@ -113,6 +113,8 @@ def test_claude_code_reads_the_rules_and_starts_a_run(agents, tmp_path):
             "--header",
             header,
         ]
+        # Otherwise the model has to search for a tool before it can call it.
+        env["ENABLE_TOOL_SEARCH"] = "false"
         for command in (add, ["claude", "--allowedTools", "mcp__dmx-team", "-p", "Add tea on the server."]):
             code, output = agents.execute(command, cwd=tmp_path / "shop", env=env)
             assert code == 0, output

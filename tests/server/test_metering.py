@@ -1,11 +1,17 @@
 """Runs behind the gateway: who is charged, and what a spent budget does."""
 
+import os
+
 import pytest
 from support.gateway import KEYS, MESSAGES, settled
 from support.provider import Provider, whole
 from support.repos import git
-from support.server_runs import AGENT, ANN, UNCONFINED, add_short_repo, approve, start
+from support.scripted_model import Call, ScriptedModel, steps
+from support.server_runs import AGENT, ANN, add_short_repo, approve, start
 from support.team import TeamServer, bearer
+
+pytest_plugins = ["support.agents"]
+pytestmark = pytest.mark.full
 
 # Each step asks the model once, for $0.50, and gives up if it is refused.
 ASKING = """\
@@ -23,17 +29,14 @@ REPLY = {
 }
 
 
-@pytest.mark.parametrize(
-    "runs", [UNCONFINED, pytest.param({}, marks=pytest.mark.full)], ids=["open", "confined"]
-)
-def test_cost_falls_to_ticket_loop_and_skill_and_a_spent_budget_waits(tmp_path, runs):
+def test_cost_falls_to_ticket_loop_and_skill_and_a_spent_budget_waits(tmp_path):
     with Provider() as provider:
         provider.reply = whole(REPLY)
         gateway = {
             "providers": [{"format": "anthropic", "base_url": provider.url, "api_key_env": "ANTHROPIC_KEY"}],
             "budgets": [{"per": "run", "usd": 0.4}],
         }
-        with TeamServer(tmp_path / "data", runs | {"gateway": gateway}, KEYS) as server:
+        with TeamServer(tmp_path / "data", {"gateway": gateway}, KEYS) as server:
             server.add_user("ann")
             keep = "open('token.txt', 'w').write(os.environ['ANTHROPIC_API_KEY'][::-1])\n"
             origin = add_short_repo(server, tmp_path / "shop", {"agent.py": ASKING + AGENT, "extra.py": keep})
@@ -56,3 +59,17 @@ def test_cost_falls_to_ticket_loop_and_skill_and_a_spent_budget_waits(tmp_path, 
             used = git(origin, "show", f"{done.branch}:token.txt")[::-1]
             assert used.startswith("dmxr_")
             assert server.http.post(MESSAGES, json={}, headers=bearer(used)).status_code == 401
+
+
+def test_claude_code_works_in_the_sandbox_through_the_gateway(agents, tmp_path):
+    with ScriptedModel(steps(Call("start_ticket", {"title": "Add tea"}))) as model:
+        provider = {"format": "anthropic", "base_url": model.url, "api_key_env": "ANTHROPIC_KEY"}
+        quiet = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"
+        sandbox = {"read": [str(agents.bin), f"{os.environ['DMX_TEST_TOOLS']}/agents"], "env": [quiet]}
+        settings = {"gateway": {"providers": [provider]}, "runs": {"sandbox": sandbox}}
+        with TeamServer(tmp_path / "data", settings, KEYS | agents.env()) as server:
+            server.add_user("ann")
+            server.add_repo("shop", add_short_repo(server, tmp_path / "shop"), model="claude-haiku-4-5")
+            run = server.wait_for_run(start(server, "add tea"), "waiting")
+            assert (run.stop, run.title) == ("gate", "Add tea"), server.runs.log(run.id)[0]
+            assert {(row.ticket, row.skill) for row in settled(server)} == {(run.ticket, "change")}

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from support.fake_github import FakeGitHub
 from support.repos import commit, git
-from support.server_runs import ANN, UNCONFINED, add_short_repo, approve, branches, start
+from support.server_runs import AGENT, ANN, FILES, UNCONFINED, add_short_repo, approve, branches, start
 from support.team import DMX, Postgres, TeamServer, bearer, wait_for
 
 from dmx.server import audit
@@ -108,6 +108,28 @@ def test_an_unknown_loop_fails_and_an_unreachable_origin_waits(server, tmp_path)
     shutil.move(tmp_path / "away", origin)
     server.runs.resume(ANN, stuck.id, stuck.token)
     assert server.wait_for_run(stuck.id, "waiting").stop == "gate"
+
+
+@pytest.mark.full
+def test_a_waiver_reaches_the_pr_of_an_issue_and_a_key_is_never_saved(server, tmp_path):
+    key = "ghp_" + "aB3dE6gH9jK2" * 3
+    verdict = {"pass": False, "checks": [{"name": "tidy", "pass": False, "message": "Untidy."}]}
+    files = {
+        ".dmx/loops/short.yaml": FILES[".dmx/loops/short.yaml"] + "validators:\n  - tool: lint\n",
+        "validators/lint.py": f"print({json.dumps(verdict)!r})",
+        "extra.py": f"open('shop.py', 'a').write('KEY = \"' + {key[::-1]!r}[::-1] + '\"')\n",
+        "agent.py": "import os, sys\nos.environ['DMX_SKILL'] == 'fix-checks' and sys.exit(1)\n" + AGENT,
+    }
+    origin = add_short_repo(server, tmp_path / "shop", files, "waived")
+    run = server.runs.start(ANN, "waived", "add tea", "short", issue=7).id
+    approve(server, run)
+    server.wait_for_run(run, "waiting")
+    [failed] = server.runs.view(run)["gate"]["failed"]
+    approve(server, run, waive={failed["name"]: "Untidy on main too."})
+    done = server.wait_for_run(run, "done")
+    assert "Untidy on main too." in git(origin, "show", f"{done.branch}:.dmx/jobs/gh-7/pr.md")
+    assert "The changes to shop.py were dropped" in server.runs.log(run)[0]
+    assert key not in git(origin, "log", "-p", "--all")
 
 
 @pytest.mark.full

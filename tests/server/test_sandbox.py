@@ -72,7 +72,7 @@ def test_setup_agent_and_validator_see_only_their_checkout(server, tmp_path):
         ".dmx/config.md": "workflow: freestyle\nbranch_base: main\nsetup_command: python3 look.py setup\n",
         ".dmx/loops/short.yaml": f"{loop}on_complete:\n  on_success: {{trigger_loop: release}}\n",
         "look.py": look,
-        "extra.py": "os.system('python3 look.py agent; cp looks/setup setup.json; cp looks/agent agent.json')\n",
+        "extra.py": "os.system('python3 look.py agent; cp looks/* .')\n",
         ".gitignore": "looks/\n",
         "validators/look.py": f"import sys\nsys.argv.append('validator')\n{look}",
     }
@@ -83,7 +83,7 @@ def test_setup_agent_and_validator_see_only_their_checkout(server, tmp_path):
     approve(server, run)
     done = server.wait_for_run(run, "done")
     [result] = server.runs.view(run)["runs"][0]["validator_results"]
-    looks = [git(origin, "show", f"{done.branch}:{name}.json") for name in ("setup", "agent")]
+    looks = [git(origin, "show", f"{done.branch}:{name}") for name in ("setup", "agent")]
     assert [*map(json.loads, [*looks, result["message"]])] == [{"reached": [], "passed_on": "yes"}] * 3
 
 

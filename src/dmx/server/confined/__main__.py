@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,10 +33,12 @@ class Leg:
         saved = [order["saved"][key] for key in ("tree", "head") if order["saved"]]
         self.known = [order["refs"][order["default"]], *saved]
         self.refusal: str | None = None
+        self.did, self.did_at = "", 0.0
         self.hooks = Hooks(
             confinement=Confinement(order["prefix"], order["env"]),
             scratch=self.box.temporary,
             log=self.log,
+            doing=self._doing,
             cancelled=self._exit_with_worker,
             meter=self._meter if order["metered"] else None,
             before_step=self._before_step,
@@ -62,6 +65,12 @@ class Leg:
 
     def log(self, line: str) -> None:
         send(sys.stdout.buffer, {"say": "log", "line": line})
+
+    def _doing(self, line: str) -> None:
+        """What the agent is at, for the live log, at most once a second."""
+        if line != self.did and time.monotonic() - self.did_at > 1:
+            self.did, self.did_at = line, time.monotonic()
+            self.log(f"  {line}")
 
     def _ask(self, message: Message, pack: bytes = b"") -> Message:
         send(sys.stdout.buffer, message, pack)

@@ -49,12 +49,15 @@ class Cell:
             )
             watcher = threading.Thread(target=self._watch, daemon=True)
             watcher.start()
-            with contextlib.suppress(BrokenPipeError), self._child:
+            with self._child:
                 try:
                     yield
                 finally:
                     self._over.set()
                     watcher.join()
+                    assert self._child.stdin
+                    with contextlib.suppress(OSError):
+                        self._child.stdin.close()
                     self._flush()
 
     def tell(self, message: Message) -> None:
