@@ -108,6 +108,31 @@ def test_cancelling_a_failed_loop_does_not_open_the_pr(agent):
     assert not pushed(agent)
 
 
+def test_a_new_branch_does_not_shed_the_tickets_stages(agent):
+    agent.reach("dev")
+    agent.build_phase(PHASES[0])
+    git(agent.root, "switch", "-qc", "feature-fresh")
+    assert "carries the work of feature-add-discounts" in agent.call("open_pr", title="Add discounts")
+    assert not pushed(agent)
+
+
+def test_opening_the_pr_passes_no_gate_that_leads_further(agent, tmp_path):
+    onward = "name: release\nextends: release\non_complete: {on_success: {trigger_loop: plan}}\n"
+    agent = agent.at(project(tmp_path / "onward", {".dmx/loops/release.yaml": onward}))
+    agent.reach("release")
+    for _ in range(2):
+        assert "Loop release waits" in agent.call("open_pr", title="Add discounts")
+
+
+def test_what_changes_while_the_pr_waits_is_shown_too(agent):
+    agent.reach("release")
+    commit(agent.root, {"rate.py": "RATE = 20\n"})
+    agent.call("open_pr", title="Add discounts")
+    commit(agent.root, {"test_tax.py": None})
+    assert "test_tax.py" in agent.approve().partition(EYE)[2]
+    assert not pushed(agent)
+
+
 def test_a_person_may_skip_stages_and_the_pr_says_so(agent):
     git(agent.root, "switch", "-qc", "feature-small")
     commit(agent.root, PHASES[0])
@@ -183,6 +208,7 @@ SHORTCUTS = {
         "test_shop.py", "    def test_sum", "    @unittest.skip('later')\n    def test_sum"
     ),
     "test_shop.py": put({"test_shop.py": None}),
+    "Newly ignored by git, so not in the PR: rates.py": put({"rates.py": "x = 1", ".gitignore": "rates.*"}),
     "Approved task dropped: Add tax() to tax.py": edit(".dmx/tasks.md", LAST_TASK, ""),
     "Approved task dropped: Add tax()": edit(".dmx/tasks.md", "- [ ] Add tax", "- [ ]* Add tax"),
     "Approved criterion rewritten or removed: tax(100, 20) is 120.": edit(
@@ -192,6 +218,7 @@ SHORTCUTS = {
 }
 HONEST = {
     "adds a test": put(module("fee", "+", 1, 101)),
+    "ignores its build": put({"dist/app.js": "", "run.log": "", ".gitignore": "dist/\n*.log\n"}),
     "moves and renames a test": move_tests,
     "splits a task": edit(".dmx/tasks.md", LAST_TASK, "- [ ] Add tax() to tax.py\n- [ ] Give tax() a test\n"),
     "adds a criterion": edit(".dmx/spec.md", "is 120.\n", "is 120.\n3. tax(0, 20) is 0.\n"),

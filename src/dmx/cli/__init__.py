@@ -29,6 +29,7 @@ _COMMANDS = {
     "trust": "trust",
     "run": "background",
     "runs": "background",
+    "ask": "background",
     "ui": "ui",
     "worker": "server",
     "serve": "serve",

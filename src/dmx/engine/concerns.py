@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from dmx.engine import rules
+from dmx.engine import rules, store
 from dmx.engine.state import BY_HAND, Baseline, Job, Rules, Run
 from dmx.errors import DmxError
-from dmx.evidence import guards, review, suite, tree
+from dmx.evidence import guards, litter, review, suite, tree
 from dmx.hosts.git import GitError
-from dmx.project import spec, tasks
+from dmx.project import spec, tasks, tickets
 from dmx.project.tickets import SPEC, TASKS, Ticket
+from dmx.project.workspace import Workspace
 
 
 @dataclass
@@ -23,9 +24,7 @@ class Concerns:
 def of_run(ticket: Ticket, job: Job, run: Run) -> Concerns:
     ws, accepted = ticket.ws, job.accepted
     now = rules.current(ws, job.rules, [each.loop_name for each in job.runs if each.live])
-    urgent = (
-        rules.changes(job.rules, now) + _tests(ticket, job.baseline) + _ticket_files(ticket, job.baseline)
-    )
+    urgent = _since_baseline(ticket, job, now)
     loop = job.loop(run.loop_name)
     if run.pass_done and loop.repeat_until:
         urgent += _idle_ticks(ticket, job.baseline)
@@ -51,16 +50,15 @@ def of_pr(ticket: Ticket, job: Job, change: str) -> list[str]:
     own = run.loop_name if (run := job.live) and rules.PR_SKILL in run.skills else None
     if job.rules.loops:
         now = rules.current(ticket.ws, job.rules, [own] if own else [])
-        found += (
-            rules.changes(job.rules, now) + _tests(ticket, job.baseline) + _ticket_files(ticket, job.baseline)
-        )
+        found += _since_baseline(ticket, job, now)
         names = dict.fromkeys([*job.rules.stages, *(run.loop_name for run in job.runs)])
         opens_pr = {name for name, loop in job.rules.loops.items() if rules.PR_SKILL in loop["skills"]}
         found += _stages(job, [name for name in names if name not in opens_pr])
-    seen = [event for event in job.events("approved", "checked") if event.get("outcome") != "failure"]
-    if job.rules.stages and seen and seen[-1].get("change") != change:
+    staged = Job(job.id, [run for run in job.runs if run.loop_name in job.rules.stages])
+    seen = [event for event in staged.events("approved", "checked") if event.get("outcome") != "failure"]
+    if seen and seen[-1].get("change") != change:
         found.append(f"Code changed after it was last approved or checked ({change[:7]})")
-    return _new(found + _criteria(ticket), job.accepted)
+    return _new(found + _criteria(ticket) + _abandoned(ticket), job.accepted)
 
 
 def accept(ticket: Ticket, job: Job, now: Rules | None = None) -> None:
@@ -68,6 +66,7 @@ def accept(ticket: Ticket, job: Job, now: Rules | None = None) -> None:
     ws, baseline = ticket.ws, job.baseline
     job.rules = now or job.rules
     baseline.tree, baseline.head, baseline.fork_point = tree.snapshot(ws).tree, ws.head, ticket.fork_point
+    baseline.excludes = _excludes(ws)
     if baseline.tasks is not None:
         baseline.tasks = _required(ticket.plan)
     if baseline.criteria is not None:
@@ -81,6 +80,8 @@ def begin_pass(ticket: Ticket, job: Job) -> None:
         baseline.tasks = _required(ticket.plan)
     if baseline.criteria is None and ticket.path(SPEC).exists():
         baseline.criteria = [criterion.text for criterion in ticket.spec.criteria]
+    if baseline.excludes is None:
+        baseline.excludes = _excludes(ticket.ws)
     snapshot = tree.snapshot(ticket.ws)
     baseline.pass_code = None if snapshot.uncommitted else snapshot.code
     baseline.pass_ticked = [task.text for task in ticket.plan.tasks if task.done]
@@ -109,6 +110,44 @@ def _required(plan: tasks.Plan) -> list[str]:
 def _stages(job: Job, names: list[str]) -> list[str]:
     states = {name: stage_state(job, name) for name in names if name != BY_HAND}
     return [f"Stage {name} {state}" for name, state in states.items() if state != "passed"]
+
+
+def _since_baseline(ticket: Ticket, job: Job, now: Rules) -> list[str]:
+    finders = (_tests, _ticket_files, _ignored)
+    return rules.changes(job.rules, now) + [each for find in finders for each in find(ticket, job.baseline)]
+
+
+def _abandoned(ticket: Ticket) -> list[str]:
+    """A new branch cut from a ticket's would otherwise leave that ticket's stages behind."""
+    ws = ticket.ws
+    others = set(tickets.jobs_changed(ws, ticket.fork_point)) - {ticket.job_id}
+    return [
+        f"This branch carries the work of {job_id}, which never reached a PR"
+        for job_id in sorted(others)
+        if (runs := store.read_runs(ws.dmx / "jobs" / job_id))
+        and not any(run.pr or rules.PR_SKILL in run.skills_completed for run in runs)
+    ]
+
+
+def _excludes(ws: Workspace) -> list[str]:
+    path = ws.common_dir / "info" / "exclude"
+    return path.read_text("utf-8", "replace").splitlines() if path.exists() else []
+
+
+def _ignored(ticket: Ticket, baseline: Baseline) -> list[str]:
+    """Code that a new ignore rule hides: the tests here would use it, and the PR would lack it."""
+    ws, old = ticket.ws, baseline.tree or ticket.fork_point
+    patch = old and ws.git.ask(
+        "diff-tree", "-r", "-p", "-U0", old, tree.snapshot(ws).tree, "--", "*.gitignore"
+    )
+    added = [line[1:] for line in (patch or "").splitlines() if line[:1] == "+" and line[:4] != "+++ "]
+    if baseline.excludes is not None:
+        added += set(_excludes(ws)) - {*baseline.excludes, store.HIDDEN}
+    patterns = [f"--exclude={line.strip()}" for line in added if line.strip()[:1] not in ("", "#")]
+    listed = ws.git.run("ls-files", "-z", "--others", "--ignored", *patterns) if patterns else ""
+    hidden = [path for path in listed.split("\0") if litter.is_code(path) and ".dmx/" not in path]
+    more = f" and {len(hidden) - 5} more" * (len(hidden) > 5)
+    return [f"Newly ignored by git, so not in the PR: {', '.join(hidden[:5])}{more}"] * bool(hidden)
 
 
 def _from_base(ticket: Ticket, held: Rules) -> list[str]:

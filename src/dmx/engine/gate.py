@@ -12,6 +12,7 @@ from dmx.project.tickets import Ticket
 from dmx.project.workspace import Workspace, digest
 
 _COMMITTING_LOOPS = ("dev", "validate", "release", "quick")
+PR_OPERATION = "open_pr"
 _SHOWN = 20
 
 
@@ -84,6 +85,10 @@ def build(ticket: Ticket, job: Job) -> Gate | None:
         failed = [Check(**check) for check in request.failed]
         gate = Gate(request.question, f"{request.operation} goes ahead", content(ticket), failed=failed)
         gate.urgent = request.concerns
+        if request.operation == PR_OPERATION:
+            # The branch may have moved since the request was made.
+            change = tree.change_of(ticket.ws, ticket.fork_point, tree.snapshot(ticket.ws).tree)
+            gate.urgent = concerns.of_pr(ticket, job, change)
     elif run and run.status == "paused":
         gate = _of_run(ticket, job, run)
     else:
@@ -107,12 +112,12 @@ def _of_run(ticket: Ticket, job: Job, run: Run) -> Gate:
     gate.files, gate.commits = _work_since(ticket, job)
     if loop.repeat_until and run.current_skill_index == 1:
         gate.ticked = concerns.newly_ticked(ticket, job.baseline)
+    gate.needs_person = run.pause == "rework" or loop.human_gate or bool(gate.urgent or gate.uncommitted)
     waivers = job.events("waived")
     if run.pause != "gate":
         gate.title = run.finish_message or gate.title
         judged = verdict.judge(loop, run.validator_results, waivers, snapshot.code, ticket.plan.complete)
         gate.failed = judged.having("failed")
-        gate.needs_person = run.pause == "rework" or loop.human_gate or bool(gate.urgent or gate.uncommitted)
     elif run.pass_done and not gate.urgent:
         gate.previews = _previews(ticket, job, run, loop)
     return gate

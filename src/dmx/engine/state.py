@@ -89,7 +89,7 @@ class Run:
             return None
         if data.get("format", FORMAT) != FORMAT:
             raise DmxError(f"it has format {data['format']}, and this dmx reads {FORMAT}. Upgrade dmx")
-        blank = cls("", "", timestamp="", updated_at="")
+        blank = cls("", "", "", timestamp="", updated_at="")
         known = {spec.name: data[spec.name] for spec in fields(cls) if data.get(spec.name) is not None}
         for key, value in known.items():
             usual = getattr(blank, key)
@@ -122,6 +122,7 @@ class Baseline:
     fork_point: str | None = None
     tasks: list[str] | None = None
     criteria: list[str] | None = None
+    excludes: list[str] | None = None
     pass_code: str | None = None
     pass_ticked: list[str] = field(default_factory=list)
 

@@ -96,6 +96,7 @@ def approve(session: Session, opened: Gate, approval: Approval) -> bool:
         run.log(
             "waived", check=check.name, reason=reason, findings=check.findings, code=facts["code"], **person
         )
+    judges_the_work = not job.request or job.request.operation == gate.PR_OPERATION
     now = rules.current(session.ws, job.rules, [each.loop_name for each in job.runs if each.live])
     if job.request:
         run.log("approved", why=job.request.operation, **facts)
@@ -104,14 +105,17 @@ def approve(session: Session, opened: Gate, approval: Approval) -> bool:
         if waived:
             _withdraw_rework(session, run)
         machine.approve(job, run, **facts)
-    concerns.accept(ticket, job, now)
+    if judges_the_work:
+        concerns.accept(ticket, job, now)
     _commit(session)
     return True
 
 
 def retry(session: Session) -> None:
-    """Run the checks again, where no person is needed for that."""
-    run = _live(session)
+    """Leave a pause that needs no person. Any other stays as it is."""
+    run, opened = _live(session), gate.build(session.ticket, session.job)
+    if opened is None or (opened.needs_person and not _pr_is_the_gate(session.job, run)):
+        return
     concerns.accept(session.ticket, session.job)
     run.log("retried")
     machine.go_on(session.job, run)
@@ -168,11 +172,11 @@ def _commit(session: Session) -> None:
 
 
 def _stored(session: Session, text: str) -> str:
-    return masking.mask(text, session.ws.env)[:MAX_OUTPUT_CHARS]
+    return masking.mask(text[: 2 * MAX_OUTPUT_CHARS], session.ws.env)[:MAX_OUTPUT_CHARS]
 
 
 def _pr_is_the_gate(job: Job, run: Run) -> bool:
-    last = run.skills[run.current_skill_index :] == [rules.PR_SKILL]
+    last = run.skills[min(run.current_skill_index, len(run.skills) - 1) :] == [rules.PR_SKILL]
     return last and bool(run.pr) and not any(job.loop(run.loop_name).chains.values())
 
 

@@ -14,7 +14,7 @@ from dmx.project.workspace import Workspace
 
 LOCK_WAIT_SECONDS = 120
 MAX_RUN_BYTES = 20_000_000
-_HIDDEN = "**/.dmx/jobs/"
+HIDDEN = "**/.dmx/jobs/"
 
 
 @contextlib.contextmanager
@@ -82,8 +82,8 @@ def hide_job_folders(ws: Workspace) -> None:
     """Keep live runs and parked files out of `git status`. dmx stages what belongs in a commit by name."""
     path = ws.common_dir / "info" / "exclude"
     old = path.read_bytes() if path.exists() else b""
-    if _HIDDEN.encode() not in old.splitlines():
-        files.write_bytes(path, old + f"\n# dmx commits its own records\n{_HIDDEN}\n".encode())
+    if HIDDEN.encode() not in old.splitlines():
+        files.write_bytes(path, old + f"\n# dmx commits its own records\n{HIDDEN}\n".encode())
         ws.memo.clear()
 
 
@@ -141,11 +141,13 @@ def _mirror(ws: Workspace, job: Job) -> list[Path]:
     written = []
     for run in job.runs:
         path = ws.dmx / "jobs" / job.id / run.file_name
-        with contextlib.suppress(DmxError):
-            if (stored := _read_run(path)) and vars(stored) == run.to_file():
+        data = json.dumps(run.to_file(), separators=(",", ":")).encode() + b"\n"
+        with contextlib.suppress(DmxError, OSError):
+            # Other line ends, or another tool's layout, are no change.
+            if path.read_bytes() == data or ((stored := _read_run(path)) and vars(stored) == run.to_file()):
                 continue
         hide_job_folders(ws)
-        files.write_bytes(path, json.dumps(run.to_file(), separators=(",", ":")).encode() + b"\n")
+        files.write_bytes(path, data)
         ws.memo.clear()
         written.append(path)
     return written

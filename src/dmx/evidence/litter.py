@@ -15,16 +15,21 @@ _CACHES = re.compile(
     r"(^|/)(__pycache__|\.pytest_cache|\.mypy_cache|\.ruff_cache|node_modules|\.venv|\.tox)/|"
     r"(^|/)\.DS_Store$|\.dmx-tmp$"
 )
-_OUTPUT = re.compile(r"(^|/)(target|build|dist|coverage|htmlcov|\.gradle|[^/]+\.egg-info)/")
-_WRITTEN_BY_HAND = re.compile(
-    r"(\.(py|pyi|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|rb|php|cs|swift|[ch](pp)?|cc|sh|sql|"
-    r"s?css|md|rst|toml|ya?ml|ini|cfg|gradle|mk)|(^|/)(Makefile|Dockerfile|package\.json|\.gitignore))$"
+_OUTPUT = re.compile(r"(^|/)(venv|target|build|dist|coverage|htmlcov|\.gradle|[^/]+\.egg-info)/")
+_CODE = re.compile(r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|rb|php|cs|swift|[ch](pp)?|cc)$")
+_WRITTEN_BY_HAND = (
+    *(".sh", ".sql", ".css", ".scss", ".md", ".rst", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".gradle"),
+    *(".mk", "Makefile", "Dockerfile", "package.json", ".gitignore"),
 )
 
 
 def is_source(path: str) -> bool:
     """Whether a new file could be a person's work, made while the tests happened to run."""
-    return ".dmx/" in path or (bool(_WRITTEN_BY_HAND.search(path)) and not _OUTPUT.search(path))
+    return ".dmx/" in path or is_code(path) or (path.endswith(_WRITTEN_BY_HAND) and not _OUTPUT.search(path))
+
+
+def is_code(path: str) -> bool:
+    return bool(_CODE.search(path)) and not _OUTPUT.search(path) and not is_cache(path)
 
 
 def is_cache(path: str) -> bool:
