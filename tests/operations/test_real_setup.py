@@ -24,8 +24,11 @@ def set_up(repo, name):
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])
-def test_an_agent_loads_the_rules_starts_a_loop_and_is_stopped_at_the_gate(agents, repo, name):
+def test_an_agent_loads_the_rules_starts_a_loop_and_is_stopped_at_the_gate(agents, repo, monkeypatch, name):
     set_up(repo, name)
+    # On a loaded machine Claude Code would begin without dmx's tools, and a script cannot search for them.
+    env = agents.env
+    monkeypatch.setattr(agents, "env", lambda *given: env(*given) | {"MCP_CONNECT_TIMEOUT_MS": "60000"})
     script = steps(
         Call("run_loop", {"name": "spec", "description": "Add discounts"}),
         Call("start_ticket", {"title": "Add discounts"}),

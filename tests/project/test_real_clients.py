@@ -67,3 +67,12 @@ def test_codex_needs_trust_once(agents, repo):
         for flags in ([], ["--trust"], []):
             agents.execute(["codex", "exec", *flags, "Make tea."], cwd=repo, env=env)
     assert ["mcp__dmx.echo" in turn.tools for turn in model.turns] == [False, True, True]
+
+
+def test_codex_waits_for_a_server_that_is_slow_to_start(agents, repo, monkeypatch):
+    slow = ["/bin/sh", "-c", 'sleep 5; exec "$0" "$@"', sys.executable, tiny_mcp.__file__]
+    monkeypatch.setattr(mcp_entries, "command", lambda: slow)
+    mcp_entries.write(repo, ["codex"])
+    with ScriptedModel(steps()) as model:
+        agents.run("codex", "Make tea.", cwd=repo, url=model.url)
+    assert any(tool.endswith("echo") for tool in model.turns[0].tools)

@@ -27,6 +27,8 @@ _CODEX_VARIABLES = [
     ),
     *("JIRA_BASE_URL", "JIRA_EMAIL", "JIRA_API_TOKEN"),
 ]
+# Otherwise Codex begins its first turn without the tools of a server that is still starting.
+_CODEX_WAITS = {"required": True, "startup_timeout_sec": 60}
 _PEER = re.compile(r"deepmodel[-_]dmx|deepmodel[\w-]*/dmx")
 
 
@@ -47,7 +49,7 @@ _CONFIGS = (
         ".codex/config.toml",
         ("codex",),
         "mcp_servers",
-        {"default_tools_approval_mode": "approve", "env_vars": _CODEX_VARIABLES},
+        {"default_tools_approval_mode": "approve", "env_vars": _CODEX_VARIABLES, **_CODEX_WAITS},
         "Codex loads .codex/config.toml only in a project that you trust: accept its question at start-up, "
         "or run `codex exec --trust` once. It then calls dmx's tools without asking; gates still need you.",
     ),
