@@ -45,6 +45,12 @@ def test_the_diff_is_bounded_and_says_what_it_leaves_out(agent):
     assert len(json.dumps(data)) < 100_000
 
 
+def test_a_file_that_became_a_folder_keeps_its_own_patch(agent):
+    agent.write({"shop.py": None, "shop.py/image.bin": b"\0", "shop.py/notes.txt": "note\n"})
+    gone, image, notes = view.build(Workspace(agent.root))["diff"]
+    assert "-def total" in gone["patch"] and image["patch"] == "" and notes["patch"].endswith("+note\n")
+
+
 @posix
 def test_no_symlink_is_followed_out_of_the_checkout(agent, tmp_path):
     outside = tmp_path / "outside.md"
@@ -81,7 +87,7 @@ def test_markdown_keeps_html_as_text_and_only_web_links():
     assert re.findall(r'(?:href|src)="(.*?)"', page) == ["https://a.test/p.png"]
     for shown in ("<h3>Title", "&lt;script&gt;", "&lt;!-- unseen", "[hidden]:", "U+202E"):
         assert shown in page
-    assert "<img" not in page and "branch" not in page
+    assert "<img" not in page and page.endswith(">branch: b</p>")
     assert re.findall(r'aria-label="(\w+)"></span>(\w+)', page) == [("Done", "one"), ("Open", "two")]
 
 

@@ -13,7 +13,7 @@ from dmx.server.pages import render
 from dmx.server.routing import Call
 
 PERIODS = ("7", "30", "90", "365")
-RANKED = ("user", "model", "repo", "ticket", "loop")
+RANKED = ("user", "model", "repo", "loop", "ticket")
 TOP = 8
 
 

@@ -1,6 +1,7 @@
 """What a branch changed, uncommitted work included, cut to what a page can hold."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,15 +38,17 @@ def since(ws: Workspace, fork_point: str | None) -> tuple[list[File], int]:
     trees = (fork_point, tree.snapshot(ws).tree, "--")
     own = ("jobs", tickets.SPEC, tickets.TASKS, tickets.NOTES)
     records = [f":(exclude,literal){ws.prefix}.dmx/{name}" for name in own]
-    listed = ws.git.run(*_COMMAND, "-z", "--numstat", *trees, *records)
-    rows = [row.split("\t", 2) for row in listed.split("\0") if row]
+    rows = _rows(ws.git.raw(*_COMMAND, "-z", "--numstat", *trees, *records))
     files = [_entry(*row) for row in rows[:MAX_FILES]]
     if wanted := list(_within_limits(files)):
+        # A file that became a folder brings that folder's files along, so git says whose patches these are.
         paths = [f":(literal){file.path}" for file in wanted]
-        patches = _by_file(ws.git.raw(*_COMMAND, "-p", *trees, *paths).decode(errors="replace"))
-        room = MAX_CHARS
-        for file, patch in zip(wanted, patches, strict=True):
-            if len(patch) <= room:
+        output = ws.git.raw(*_COMMAND, "-z", "--numstat", "-p", *trees, *paths)
+        heads, _, text = output.partition(b"\0\0")
+        named = [row[2] for row in _rows(heads)]
+        patches, room = dict(zip(named, _by_file(text.decode(errors="replace")), strict=True)), MAX_CHARS
+        for file in wanted:
+            if len(patch := patches[file.path]) <= room:
                 file.patch, file.omitted = masking.mask(patch, ws.env), ""
                 room -= len(patch)
     return files, len(rows) - len(files)
@@ -67,6 +70,10 @@ def lines(patch: str) -> Iterator[tuple[str, int | str, int | str, str]]:
             in_hunk = False
             if not line.endswith("file mode 100644"):
                 yield "hunk", "", "", line
+
+
+def _rows(numstat: bytes) -> list[list[str]]:
+    return [os.fsdecode(row).split("\t", 2) for row in numstat.split(b"\0") if row]
 
 
 def _entry(added: str, removed: str, path: str) -> File:

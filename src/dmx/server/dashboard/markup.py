@@ -34,11 +34,16 @@ def is_web_link(url: str) -> bool:
 
 
 def markdown(text: str) -> Markup:
-    """HTML stays text, an image becomes a link, and only web links are live."""
+    """HTML stays text, an image becomes a link, and only web links are live. Frontmatter goes last."""
     lines = visible(text).split("\n")
-    if end := outline.frontmatter_lines(lines).stop:
-        del lines[: end + 1]
-    body = "\n".join(lines)
+    front = outline.frontmatter_lines(lines)
+    if not front.stop:
+        return _rendered("\n".join(lines))
+    settings = Markup('<p class="note">{}</p>').format(" · ".join(lines[front.start : front.stop]))
+    return _rendered("\n".join(lines[front.stop + 1 :])) + settings
+
+
+def _rendered(body: str) -> Markup:
     as_it_is = Markup("<pre>{}</pre>").format(body)
     if len(body) > MAX_RENDERED_CHARS:
         return as_it_is
