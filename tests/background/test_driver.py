@@ -194,10 +194,31 @@ def test_only_dmx_itself_has_the_credentials(tmp_path):
             "GIT_CONFIG_KEY_0": "http.extraHeader",
             "GIT_CONFIG_VALUE_0": "hush",
         }
-        number = hub.add_issue("Add discounts", "Shops want them.")
+        number = hub.add_issue("Add discounts", "Shops want them.")["number"]
         shop.run("quick", f"--ticket={number}", code=3)
         assert "/pull/" in shop.approve()
         assert [pull["head"]["ref"] for pull in hub.pulls.values()] == [f"feature-gh-{number}-add-discounts"]
     for name in ("validator", "tests", "setup", "pre-commit", "pre-push", shop.log.name):
         seen = (tmp_path / name).read_text()
         assert ("hush" in seen, hub.token in seen, "model-key" in seen) == (False, False, True), name
+
+
+@pytest.mark.full
+def test_a_ticket_begun_by_hand_is_handed_over(agent, tmp_path):
+    agent.reach("plan")
+    shop = Shop(tmp_path / "other")
+    shop.root = agent.root
+    assert "--branch feature-add-discounts" in shop.run("plan", code=1)
+    assert "git worktree failed" in shop.run("plan", "--branch=feature-add-discounts", code=1)
+    git(agent.root, "switch", "-q", "main")
+    assert "Loop plan waits at its gate" in shop.run("plan", "--branch=feature-add-discounts", code=3)
+    assert "discount(100, 10) is 90" in shop.steps()[0]["prompt"]
+
+
+@pytest.mark.full
+def test_a_project_in_a_folder_of_its_repo(tmp_path):
+    files = {f"apps/till/{name}": text for name, text in (PROJECT | scripted_agent.UNGATED).items()}
+    shop = Shop(tmp_path, files)
+    shop.root /= "apps/till"
+    shop.run("quick")
+    assert "return 1" in git(shop.origin, "show", f"{shop.pushed()[0]}:apps/till/feature_add_discounts_1.py")

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from support.background import Shop, processes_in, sleepers, wait_for
 from support.fake_service import FakeService, route
 from support.repos import git, write
@@ -81,3 +82,18 @@ def test_a_command_does_not_outlive_a_watcher_that_is_killed(tmp_path):
         wait_for(lambda: sleepers(tmp_path))
         child.kill()
     wait_for(lambda: not sleepers(tmp_path))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("where", ["setup", "hook", "tests"])
+def test_cancel_reaches_whatever_is_running(tmp_path, where):
+    sleep = f'"{sys.executable}" -c "import time; time.sleep(120)"'
+    files = {"test_shop.py": f"import os\nos.system({sleep!r})\n"} if where == "tests" else {}
+    shop = Shop(tmp_path, files, f"setup_command: {sleep}\n" if where == "setup" else "")
+    if where == "hook":
+        write(shop.root, {".git/hooks/pre-commit": f"#!/bin/sh\n{sleep}\n"})
+        (shop.root / ".git/hooks/pre-commit").chmod(0o755)
+    shop.run("quick", "--detach")
+    wait_for(lambda: sleepers(shop.state))
+    shop.dmx("cancel", "--run", shop.id)
+    assert (shop.record["stop"], sleepers(shop.state)) == ("cancelled", [])

@@ -148,11 +148,16 @@ class Driver:
             self._save()
             outcome = attempt.run(self.prompt, self.budget_usd, self._must_stop)
             progress.agent_mark = None
-            taken = self._record(attempt, outcome)
+            with self._session() as session:
+                taken = self._record(session, attempt, outcome)
+                # In the same session, which has already read the checkout.
+                found = Stop("failed", outcome.problem or "") if outcome.hopeless else self._decide(session)
         except DmxError as error:
             return self.fail(error)
         self.hooks.after_step(taken)
-        return self._stopped(Stop("failed", outcome.problem or "")) if outcome.hopeless else self.look()
+        if not found or self.hooks.cancelled():
+            return self.look()
+        return self._stopped(found) if isinstance(found, Stop) else found
 
     def fail(self, error: DmxError) -> Stop:
         return self.cancel() if self.hooks.cancelled() else self._stopped(Stop("failed", str(error)))
@@ -233,25 +238,24 @@ class Driver:
         model = loop.model or (order.model if loop.agent in (None, usual) else None)
         return Next(run.loop_name, run.skill or prompts.FIX, loop.agent or usual, model)
 
-    def _record(self, attempt: Attempt, outcome: Outcome) -> Step:
+    def _record(self, session: Session, attempt: Attempt, outcome: Outcome) -> Step:
         progress = self.progress
-        with self._session() as session:
-            session.promote()
-            job, run = session.job, session.job.live
-            # A question, a request for approval or a person's own move is no failure of the agent's.
-            if run and (standing.place(run) != progress.work.key or progress.question or job.request):
-                run = None
-            problem = self._judge(session, run, outcome, attempt.refusal) if run else outcome.problem
-            taken = attempt.as_step(outcome, ok=not problem)
-            if job.runs:
-                facts = {key: value for key, value in vars(taken).items() if key not in ("loop", "branch")}
-                job.holder().log("step", **facts)
-                session.save()
-            self._log(taken.line(problem or outcome.text.rpartition("\n")[2][:300]))
-            if run and run.skill and not problem:
-                steps.advance(session, run.skill, outcome.text)
-                progress.ticket_call = None
-            self._save()
+        session.promote()
+        job, run = session.job, session.job.live
+        # A question, a request for approval or a person's own move is no failure of the agent's.
+        if run and (standing.place(run) != progress.work.key or progress.question or job.request):
+            run = None
+        problem = self._judge(session, run, outcome, attempt.refusal) if run else outcome.problem
+        taken = attempt.as_step(outcome, ok=not problem)
+        if job.runs:
+            facts = {key: value for key, value in vars(taken).items() if key not in ("loop", "branch")}
+            job.holder().log("step", **facts)
+            session.save()
+        self._log(taken.line(problem or outcome.text.rpartition("\n")[2][:300]))
+        if run and run.skill and not problem:
+            steps.advance(session, run.skill, outcome.text)
+            progress.ticket_call = None
+        self._save()
         return taken
 
     def _judge(self, session: Session, run: Run, outcome: Outcome, refusal: str) -> str | None:

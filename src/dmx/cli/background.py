@@ -14,7 +14,6 @@ from dmx.background import runs as records
 from dmx.background.orders import Limits, Order
 from dmx.cli import following
 from dmx.cli.common import command_for, json_option, say, say_json, with_call
-from dmx.engine import loopfiles
 from dmx.errors import DmxError
 from dmx.operations.call import Call
 from dmx.project import names
@@ -77,6 +76,8 @@ def run(
 
     Exits with 0 when the chain is complete, 3 when it waits for a person, and 1 when it failed.
     """
+    from dmx.engine import loopfiles
+
     ws, order = call.ws, _amended(Order(loop, " ".join(description).strip(), ticket.strip()), options)
     first = loopfiles.load(ws.lookup, names.checked("loop", loop))
     if first.require_branch and not (order.description or order.ticket):

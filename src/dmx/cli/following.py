@@ -1,6 +1,7 @@
 """A background run in the foreground: its live progress, and the person's side of each stop."""
 
 import contextlib
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -59,9 +60,12 @@ def put_to_person(record: Record, waive: dict[str, str]) -> bool:
     lead = record.reason.partition(gate.title)[0].strip() if gate.title in record.reason else ""
     say(f"\n{lead}".rstrip(), fg="yellow")
     say(f"The files are in {record.root}", dim=True)
-    if approval := gates.ask(gate, waive):
+    if approval := gates.ask(gate, waive, f"dmx continue --run {record.id}"):
         runs.require_idle(record)
-        loops.proceed(Call(record.root, deadline=0), approval)
+        reply = loops.proceed(Call(record.root, deadline=0), approval)
+        # The rest of a reply is for an agent.
+        for refusal in re.findall(r"(?m)^(?:Nothing changed|Not approved yet): .*", reply):
+            say(refusal, fg="yellow")
         return True
     if reason := click.prompt(
         "What should change? (empty leaves it waiting)", "", show_default=False

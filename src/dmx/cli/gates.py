@@ -7,7 +7,7 @@ from dmx.engine.gate import Approval, Gate
 from dmx.errors import DmxError
 
 
-def ask(gate: Gate, waive: dict[str, str]) -> Approval | None:
+def ask(gate: Gate, waive: dict[str, str], command: str = "dmx continue") -> Approval | None:
     """Put a gate to the person at this terminal."""
     if not at_terminal():
         raise DmxError(
@@ -17,7 +17,7 @@ def ask(gate: Gate, waive: dict[str, str]) -> Approval | None:
     say(title, bold=True)
     say(rest)
     if gate.failed and not waive:
-        say("To waive a check: dmx continue --waive CHECK --reason TEXT", dim=True)
+        say(f"To waive a check: {command} --waive CHECK --reason TEXT", dim=True)
     waive = {name: reason or click.prompt(f"Why waive {name}?") for name, reason in waive.items()}
     agreed = click.confirm(f"Approve, and waive {', '.join(waive)}?" if waive else "Approve?")
     return Approval("terminal", gate.token, waive=waive) if agreed else None

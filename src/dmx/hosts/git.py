@@ -56,7 +56,7 @@ class Git:
                 break
             time.sleep(pause)
         reason = _URL_PASSWORD.sub("***@", (out[-1500:] + err[-1500:]).decode(errors="replace").strip())
-        raise GitError(f"git {args[0]} failed: {reason}")
+        raise GitError(f"git {args[2 if args[0] == '-c' else 0]} failed: {reason}")
 
     def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         """Standard output as text, less its last line end."""

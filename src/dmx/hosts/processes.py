@@ -18,6 +18,8 @@ GRACE_SECONDS = 5
 PREFIX = "DMX_COMMAND_PREFIX"
 """In a command's environment: a JSON list of words, such as a sandbox's, to put before the command."""
 _TREE_MARK = "DMX_PROCESS_TREE"
+# A guard's input ends when its parent dies, however it dies. Until then it loads nothing.
+_GUARD = "import sys; pid = sys.stdin.read(); import subprocess; subprocess.call([*sys.argv[1:], pid])"
 
 if sys.platform == "win32":
     OWN_SESSION: dict[str, Any] = {
@@ -77,9 +79,8 @@ def watched(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Like `start`, for a process that must not outlive this block, even if this process is killed."""
     mark = mark or new_mark()
-    # The guard waits for the end of its input, which comes when this process dies, however it dies.
     guard = subprocess.Popen(
-        [*python(__name__), mark],
+        [sys.executable, "-I", "-S", "-c", _GUARD, *python(__name__), mark],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -96,7 +97,9 @@ def watched(
         finally:
             if child and child.poll() is None:
                 stop_tree(child.pid, mark)
-                child.wait()
+                # Ctrl-C during `poll` can leave a lock held, on which an unbounded wait would hang.
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(1)
             guard.kill()
 
 
@@ -196,4 +199,4 @@ def find(named: str) -> int | None:
 
 
 if __name__ == "__main__":
-    stop_tree(int(sys.stdin.read() or 0) or None, sys.argv[1])
+    stop_tree(int(sys.argv[2] or 0) or None, sys.argv[1])

@@ -73,13 +73,21 @@ class Workspace:
         return {key: value for key, _, value in entries}
 
     @cached_property
+    def _position(self) -> tuple[str | None, str | None]:
+        """HEAD's commit and its ref. A new branch has no commit yet."""
+        if found := self.git.ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"):
+            commit, ref, *_ = found.split("\n")
+            return commit, ref if ref.startswith("refs/") else None
+        return None, self.git.ask("symbolic-ref", "--quiet", "HEAD")
+
+    @property
     def branch(self) -> str | None:
-        ref = self.git.ask("symbolic-ref", "--quiet", "HEAD")
+        ref = self._position[1]
         return ref and ref.removeprefix("refs/heads/")
 
-    @cached_property
+    @property
     def head(self) -> str | None:
-        return self.git.commit_of("HEAD")
+        return self._position[0]
 
     @property
     def has_origin(self) -> bool:
@@ -116,8 +124,8 @@ class Workspace:
         """The newest commit that HEAD shares with a branch."""
         key = f"fork {branch}"
         if key not in self.memo:
-            tip = self.tip(branch)
-            self.memo[key] = tip and self.git.ask("merge-base", "HEAD", tip)
+            fork = self.git.ask("merge-base", "HEAD", f"refs/remotes/origin/{branch}")
+            self.memo[key] = fork or ((tip := self.tip(branch)) and self.git.ask("merge-base", "HEAD", tip))
         found: str | None = self.memo[key]
         return found
 
