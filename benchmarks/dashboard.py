@@ -2,7 +2,7 @@
 
     python benchmarks/dashboard.py [--json]
 
-Two real servers on SQLite. In both, six runs in ten wait at a gate, so both inboxes are a full page, and every
+Two real servers on SQLite. In both, six runs in ten wait at a gate, so both inboxes are a full page. Every
 run has a view, a decision and a log. Requests are interleaved, so that other load falls on both alike.
 """
 

@@ -5,7 +5,9 @@ import re
 import pytest
 from support.agent import SPEC_BODY, project
 from support.dashboard import HOSTILE, boxes, send, store_cost, store_run
-from support.team import TeamServer, bearer
+from support.repos import commit, git
+from support.server_runs import UNCONFINED
+from support.team import TeamServer, bearer, wait_for
 
 from dmx.project.workspace import Workspace
 from dmx.server import people
@@ -93,6 +95,12 @@ def test_a_rejection_needs_a_reason_and_passes_on_the_answers(server, gated):
     assert server.runs.decisions(run)[0]["reason"] == f"Too vague.\n\nQuestion: {QUESTION}\nAnswer: Yes."
 
 
+def test_a_decision_that_the_worker_refused_is_explained(server, gated):
+    run = store_run(server.db, gated, message=f"Nothing changed: a hook said no. {gated['gate']['title']}")
+    assert 'role="alert">Nothing changed: a hook said no. <' in server.viewer.get(f"/runs/{run}").text
+    assert 'role="alert"' not in server.viewer.get(f"/runs/{store_run(server.db, gated)}").text
+
+
 def test_a_question_is_answered_and_a_stopped_run_resumed(server):
     for stop, action, typed, shown in (
         ("question", "answer", {"Your answer": "Euros."}, "Answered by developer"),
@@ -146,6 +154,21 @@ def test_a_damaged_view_leaves_the_run_to_be_cancelled(server):
     page = server.developer.get(f"/runs/{run}").text
     assert "damaged" in page and "Cancel run" in page and ">Approve<" not in page
     assert server.viewer.get("/trust").status_code == 200
+
+
+@pytest.mark.full
+def test_tickets_show_their_progress(tmp_path):
+    with TeamServer(tmp_path / "data", UNCONFINED) as server:
+        root = project(tmp_path / "shop")
+        git(root, "switch", "-c", "feature-tax")
+        front = f"---\nbranch: feature-tax\nsummary: {HOSTILE}\n---\n"
+        commit(root, {".dmx/spec.md": front, ".dmx/tasks.md": "- [x] One\n- [ ] Two\n"})
+        git(root, "push", "origin", "feature-tax")
+        server.add_repo("shop", git(root, "remote", "get-url", "origin"))
+        token = server.add_user("viewer", "viewer")
+        wait_for(server.runs.tickets, "the pushed branch to be read")
+        page = server.http.get("/tickets", headers=bearer(token)).text
+    assert "1 of 2 tasks" in page and "feature-tax" in page and "&lt;img src=x" in page
 
 
 def test_trust_has_its_figures_in_a_chart_and_a_table(server, gated):

@@ -7,17 +7,15 @@ from pathlib import Path
 
 from dmx.background import local, runs
 from dmx.background.orders import Order
-from dmx.engine import gate, store
-from dmx.engine import session as sessions
+from dmx.engine import store
 from dmx.engine.gate import Approval
-from dmx.engine.session import Session
 from dmx.engine.state import LIVE, Run
 from dmx.errors import DmxError
 from dmx.operations import loops, stats
 from dmx.operations.call import Call
-from dmx.project import spec, tickets
 from dmx.project.workspace import Workspace, digest
 from dmx.server.access import Refusal
+from dmx.server.dashboard import answers as spec_answers
 from dmx.server.dashboard import view
 from dmx.server.dashboard.desk import PAGE, STALE, Card
 from dmx.server.dashboard.view import View
@@ -84,23 +82,13 @@ class LocalDesk:
         self, user: User, run: str, token: str, answers: dict[int, str], waive: dict[str, str]
     ) -> None:
         root = self._idle_root(run)
-        with sessions.opened(Workspace(root)) as session:
-            _require_gate(session, token)
-            if answers:
-                ticket = session.ticket
-                view.refuse_links_out(session.ws)
-                text = spec.with_answers(ticket.text(tickets.SPEC) or "", answers)
-                ticket.write(ticket.path(tickets.SPEC), text)
-                token = _token(session)
-        loops.proceed(Call(root, deadline=0), Approval(CHANNEL, token, waive=waive))
+        approval = Approval(CHANNEL, spec_answers.write(Workspace(root), token, answers), waive=waive)
+        _require_done(loops.proceed(Call(root, deadline=0), approval))
         self._go_on(run)
 
     def reject(self, user: User, run: str, token: str, reason: str) -> None:
-        root = self._idle_root(run)
-        with sessions.opened(Workspace(root)) as session:
-            _require_gate(session, token)
-            person = session.ws.config.get("user.name", "")
-        loops.send_back(Call(root, deadline=0), token, reason, CHANNEL, person)
+        call = Call(self._idle_root(run), deadline=0)
+        _require_done(loops.send_back(call, token, reason, CHANNEL, call.ws.config.get("user.name", "")))
         self._go_on(run)
 
     def answer(self, user: User, run: str, token: str, text: str) -> None:
@@ -133,13 +121,9 @@ class LocalDesk:
             runs.resume_detached(record)
 
 
-def _token(session: Session) -> str:
-    opened = gate.build(session.ticket, session.job)
-    return opened.token if opened else ""
-
-
-def _require_gate(session: Session, token: str) -> None:
-    if _token(session) != token:
+def _require_done(reply: str) -> None:
+    """The run can still move between the page's check of the token and the engine's."""
+    if any(line.startswith(("Nothing changed:", "Not approved yet:")) for line in reply.splitlines()):
         raise Refusal(409, STALE)
 
 
