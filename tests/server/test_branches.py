@@ -4,6 +4,7 @@ from support.repos import commit, git, make_repo
 
 from dmx.project import spec
 from dmx.server.runs import branches, repos
+from dmx.server.runs.mirror import Mirror
 from dmx.server.runs.records import Repo
 from dmx.server.runs.service import Runs
 from dmx.server.runs.worker import Worker
@@ -18,6 +19,14 @@ def push(root, branch, files):
 
 def ticket(title, branch, key=None):
     return spec.template(title=title, branch=branch, ticket=key, ticketing="none", kind="feature")
+
+
+def test_a_renamed_default_branch_is_followed(tmp_path):
+    origin = git(make_repo(tmp_path / "shop", {"a.txt": "a"}), "remote", "get-url", "origin")
+    mirror = Mirror(tmp_path / "mirrors", Repo("shop", origin))
+    assert mirror.update()[1] == "refs/heads/main"
+    git(origin, "branch", "-m", "main", "trunk")
+    assert mirror.update()[1] == "refs/heads/trunk"
 
 
 def test_local_work_shows_once_it_is_pushed(tmp_path):

@@ -48,7 +48,7 @@ def sync(data: Path, declared: Sequence[SharedSource]) -> None:
             files.write_bytes(root / sources.DECLARATION, json.dumps(declaration).encode())
             root.chmod(0o700)
             synced = vendoring.sync(root, Git(root))
-    except DmxError as error:
+    except (DmxError, OSError) as error:
         log.error("shared sources were not fetched", extra={"fields": {"cause": str(error)}})
         return
     if synced.changed:

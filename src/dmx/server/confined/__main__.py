@@ -11,7 +11,6 @@ from dmx.background import driver, worktrees
 from dmx.background.agents import Gateway
 from dmx.background.orders import Hooks, Meter, Next, Order, Stop
 from dmx.engine import session as sessions
-from dmx.engine import steps
 from dmx.engine.gate import Approval
 from dmx.errors import DmxError
 from dmx.evidence import suite
@@ -20,11 +19,11 @@ from dmx.hosts.confinement import Confinement
 from dmx.operations import loops
 from dmx.operations.call import Call
 from dmx.operations.pulls import PR_TEXT
-from dmx.project import spec, tickets
+from dmx.project import tickets
 from dmx.project.workspace import Workspace
 from dmx.server.confined import checkout
 from dmx.server.confined.box import Box, Message, receive, send
-from dmx.server.dashboard import view
+from dmx.server.dashboard import answers, view
 
 
 class Leg:
@@ -85,7 +84,8 @@ class Leg:
             elif decision["kind"] == "reject":
                 reply = loops.send_back(_call(root), token, decision["reason"], "dashboard", by)
             elif decision["kind"] == "approve":
-                token = _with_answers(root, token, decision["answers"])
+                given = {int(index): text for index, text in decision["answers"].items()}
+                token = answers.write(Workspace(root), token, given)
                 reply = loops.proceed(_call(root), Approval("dashboard", token, by, decision["waive"]))
         except DmxError as error:
             reply = f"Nothing changed: {error}"
@@ -136,20 +136,6 @@ class Leg:
 
 def _call(root: Path) -> Call:
     return Call(root, deadline=0)
-
-
-def _with_answers(root: Path, token: str, answers: dict[str, str]) -> str:
-    """Write the answers if the gate is the one that the person saw, and give its token after that."""
-    if not answers:
-        return token
-    with sessions.opened(Workspace(root)) as session:
-        ticket, gate = session.ticket, steps.show(session)
-        if not (gate and gate.token == token):
-            return token
-        numbered = {int(index): text for index, text in answers.items()}
-        ticket.write(ticket.path(tickets.SPEC), spec.with_answers(ticket.text(tickets.SPEC) or "", numbered))
-        after = steps.show(session)
-        return after.token if after and set(after.concerns) <= set(gate.concerns) else token
 
 
 def _pull(ws: Workspace, shown: Message) -> Message | None:

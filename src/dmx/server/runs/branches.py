@@ -49,9 +49,7 @@ def refresh_due(worker: "Worker") -> None:
 
 def read(mirror: Mirror) -> list[dict[str, Any]]:
     """The tickets of the newest branches that the default branch has not merged."""
-    refs = mirror.update()
-    if mirror.default_ref not in refs:
-        return []
+    mirror.update()
     shape = "--format=%(refname:lstrip=2)%00%(objectname)%00%(committerdate:unix)%00%(authorname)"
     options = ("--no-merged=HEAD", "--sort=-committerdate", f"--count={MAX_BRANCHES}", shape)
     found = []

@@ -101,9 +101,7 @@ class Leg:
     def _prepare(self, box: Box) -> Message:
         row, settings, mirror = self.row, self.worker.settings, self.worker.mirror(self.repo)
         self.saves = Saves(self.folder / "saved.git", mirror, f"{row.id}-{row.key}", self.claim.check)
-        refs, default = mirror.update(), mirror.default_ref
-        if default not in refs:
-            raise DmxError(f"{self.repo.name} has no branch {default.removeprefix('refs/heads/')}. Push it.")
+        refs, default = mirror.update()
         if row.tries > 1:
             self.saves.take_over()
             self.cell.log(f"Worker {self.worker.id} goes on from the last saved step.")

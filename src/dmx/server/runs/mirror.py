@@ -35,8 +35,8 @@ class Mirror:
         self.url, self.folder = repo.url, parent / f"{repo.name}-{digest(repo.url)[:8]}.git"
         self.git, self._lock = _bare(self.folder), threading.Lock()
 
-    def update(self) -> dict[str, str]:
-        """Fetch, and give each ref's object."""
+    def update(self) -> tuple[dict[str, str], str]:
+        """Fetch. Gives each ref's object, and the default branch's ref."""
         with self._lock:
             if self.folder.exists():
                 refspecs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
@@ -49,11 +49,18 @@ class Mirror:
                 Git(aside.parent).run("clone", *options, "--", self.url, str(aside))
                 aside.rename(self.folder)
             listed = self.git.run("for-each-ref", "--format=%(refname) %(objectname)")
-        return dict(line.split(" ") for line in listed.split("\n") if line)
+            refs = dict(line.split(" ") for line in listed.split("\n") if line)
+            return refs, self._default(refs)
 
-    @property
-    def default_ref(self) -> str:
-        return self.git.run("symbolic-ref", "HEAD")
+    def _default(self, refs: dict[str, str]) -> str:
+        if (default := self.git.run("symbolic-ref", "HEAD")) in refs:
+            return default
+        # It was renamed, or the repo was empty at first.
+        named = re.match(r"ref: (\S+)", self.git.run("ls-remote", "--symref", "--", self.url, "HEAD"))
+        if not named or named[1] not in refs:
+            raise DmxError(f"{self.url} has no default branch to start from. Push one.")
+        self.git.run("symbolic-ref", "HEAD", named[1])
+        return named[1]
 
 
 class Saves:
