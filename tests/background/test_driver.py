@@ -131,6 +131,7 @@ def test_what_cannot_start_is_refused_and_leaves_nothing(tmp_path):
     shop = Shop(tmp_path, {".dmx/loops/plan.yaml": "name: plan\nskills: [plan]\nhuman_gate: false\n"})
     assert "Loop plan has neither a gate nor a required check" in shop.run("spec", code=1)
     assert "Did you mean 'spec'" in shop.run("spek", code=1)
+    assert "limit on minutes must be above 0" in shop.run("quick", "--max-minutes=nan", code=1)
     assert "Say what to do" in shop.dmx("run", "quick", code=1)
     commit(shop.root, {".dmx/config.md": GITHUB})
     git(shop.root, "push", "-q")

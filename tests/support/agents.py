@@ -93,6 +93,7 @@ class Agents:
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
+            "MCP_CONNECT_TIMEOUT_MS": "60000",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
         return env | (self._sign_in(name, url) if url else {})

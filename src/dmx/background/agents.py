@@ -124,6 +124,8 @@ def _claude(task: Task, env: dict[str, str]) -> list[str]:
             **{f"CLAUDE_CODE_USE_{cloud}": "" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")},
         }
         env |= settings["env"]
+    # Otherwise its first turn goes ahead without the tools of a server that is slow to start.
+    env.setdefault("MCP_CONNECT_TIMEOUT_MS", "60000")
     servers = {"mcpServers": {SERVER: {**_entry(task), "alwaysLoad": True}}}
     return [
         *_program("claude", "@anthropic-ai/claude-code", task, env),

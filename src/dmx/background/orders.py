@@ -1,5 +1,6 @@
 """What a driver is given, and what it gives back."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from dmx.background.agents import Gateway
+from dmx.errors import DmxError
 from dmx.hosts.confinement import Confinement
 
 
@@ -21,6 +23,11 @@ class Limits:
     silence_minutes: float = 15.0
     cost_usd: float = 20.0
     """For the whole run, where the agent or a gateway reports it."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not 0 < value < math.inf:
+                raise DmxError(f"The limit on {name} must be above 0, and finite.")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """`dmx run` and `dmx runs`: hand dmx a ticket, and come back to it."""
 
-import math
 import sys
 import time
 from collections.abc import Callable
@@ -18,13 +17,12 @@ from dmx.errors import DmxError
 from dmx.operations.call import Call
 from dmx.project import names
 
-_AMOUNT, _COUNT = click.FloatRange(0, 1e6, min_open=True), click.IntRange(1, 100)
 _LIMITS = {
-    "attempts": ("--max-attempts", _COUNT, "Tries at a skill, or at fixing failed checks"),
-    "idle_passes": ("--max-idle-passes", _COUNT, "Passes in a row that finish no task"),
-    "minutes": ("--max-minutes", _AMOUNT, "Working time from one stop to the next"),
-    "silence_minutes": ("--max-silence", _AMOUNT, "Minutes with no output from the agent"),
-    "cost_usd": ("--max-cost", _AMOUNT, "Dollars for the run, where the agent reports cost"),
+    "attempts": ("--max-attempts", int, "Tries at a skill, or at fixing failed checks"),
+    "idle_passes": ("--max-idle-passes", int, "Passes in a row that finish no task"),
+    "minutes": ("--max-minutes", float, "Working time from one stop to the next"),
+    "silence_minutes": ("--max-silence", float, "Minutes with no output from the agent"),
+    "cost_usd": ("--max-cost", float, "Dollars for the run, where the agent reports cost"),
 }
 
 ask = command_for("ask")
@@ -33,7 +31,7 @@ ask.hidden = True
 
 def _driving_options(command: Callable[..., None]) -> Callable[..., None]:
     for name, (flag, kind, about) in reversed(_LIMITS.items()):
-        about = f"{about} (at first {getattr(Limits, name):g})."
+        about = f"{about} (default {getattr(Limits, name):g})."
         command = click.option(flag, name, type=kind, metavar="N", help=about)(command)
     for option in (
         click.option("--detach", is_flag=True, help="Return at once, and leave it running."),
@@ -47,8 +45,6 @@ def _driving_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _amended(order: Order, options: dict[str, Any]) -> Order:
     given = {name: value for name, value in options.items() if value is not None}
-    if any(math.isnan(given.get(name, 0)) for name in _LIMITS):
-        raise DmxError("A limit must be a number.")
     if "agent" in given and "agent_command" in given:
         raise DmxError("Give --agent or --agent-command, not both.")
     limits = replace(order.limits, **{name: given.pop(name) for name in _LIMITS if name in given})
@@ -60,7 +56,7 @@ def _amended(order: Order, options: dict[str, Any]) -> Order:
 @click.argument("loop")
 @click.argument("description", nargs=-1)
 @click.option("--ticket", default="", metavar="ID", help="Work on a ticket that exists.")
-@click.option("--branch", help="Carry on a ticket's branch, which no checkout may hold.")
+@click.option("--branch", metavar="NAME", help="Carry on a ticket's branch, which no checkout may hold.")
 @_driving_options
 @with_call
 def run(
