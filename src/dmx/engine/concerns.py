@@ -1,12 +1,13 @@
 """Changes to the checks, and other things that a person must see named before work goes on."""
 
+import functools
 from dataclasses import dataclass
 
 from dmx.engine import rules, store
 from dmx.engine.state import BY_HAND, Baseline, Job, Rules, Run
 from dmx.errors import DmxError
 from dmx.evidence import guards, litter, review, suite, tree
-from dmx.hosts.git import GitError
+from dmx.hosts.git import Git, GitError
 from dmx.project import spec, tasks, tickets
 from dmx.project.tickets import SPEC, TASKS, Ticket
 from dmx.project.workspace import Workspace
@@ -39,8 +40,7 @@ def of_run(ticket: Ticket, job: Job, run: Run) -> Concerns:
 
 def of_branch(ticket: Ticket, job: Job) -> list[str]:
     """Every difference from the base branch's checks, whenever it was made."""
-    ws, fork_point = ticket.ws, ticket.fork_point
-    tests = guards.weakened(ws.git, fork_point, tree.snapshot(ws).tree) if fork_point else []
+    tests = _weakened(ticket.ws.git, ticket.fork_point, tree.snapshot(ticket.ws).tree)
     return _from_base(ticket, job.rules) + tests
 
 
@@ -157,16 +157,22 @@ def _from_base(ticket: Ticket, held: Rules) -> list[str]:
     return rules.differences(ws, fork_point, tree.snapshot(ws).tree, held.validators)
 
 
+@functools.lru_cache(maxsize=8)
+def _weakened(git: Git, old: str | None, new: str) -> list[str]:
+    """One operation asks this several times, and a large diff takes long to read."""
+    return guards.weakened(git, old, new) if old and old != new else []
+
+
 def _tests(ticket: Ticket, baseline: Baseline) -> list[str]:
     git, now, fork_point = ticket.ws.git, tree.snapshot(ticket.ws).tree, ticket.fork_point
     try:
-        found = guards.weakened(git, old, now) if (old := baseline.tree or fork_point) else []
+        found = _weakened(git, baseline.tree or fork_point, now)
         if found and fork_point and baseline.fork_point not in (None, fork_point):
-            from_base = guards.weakened(git, baseline.fork_point or "", fork_point)
+            from_base = _weakened(git, baseline.fork_point, fork_point)
             return _new(found, set(from_base))
     except GitError:
         # git has pruned the tree of an approval that is weeks old.
-        return guards.weakened(git, fork_point, now) if fork_point else []
+        return _weakened(git, fork_point, now)
     return found
 
 

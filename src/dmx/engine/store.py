@@ -148,7 +148,6 @@ def _mirror(ws: Workspace, job: Job) -> list[Path]:
                 continue
         hide_job_folders(ws)
         files.write_bytes(path, data)
-        ws.memo.clear()
         written.append(path)
     return written
 

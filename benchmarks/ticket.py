@@ -1,0 +1,167 @@
+"""One ticket of three phases and six tasks through dmx and through deepmodel-dmx, over stdio.
+
+Both get the same project, edits and test command, and the same pause while the person reads each gate.
+"""
+
+import json
+import re
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.wire import DMX, Wire, make_repo, medians, peer, publish, run, write
+from dmx.cli.demo import ticket
+
+READING_SECONDS = 1.0
+BRANCH = "feature-add-discounts-tax-and-receipts"
+JOB = f".dmx/jobs/{BRANCH}"
+SPEC = f"---\nbranch: {BRANCH}\nsummary: {ticket.TITLE}\nticketing: none\n---\n\n# {ticket.TITLE}\n"
+SPEC += ticket.SPEC.replace("Answer:", ticket.ANSWER)
+CONFIG = "workflow: sdlc\nticketing: none\nbranch_base: main\nproduction_branch: main\n"
+
+
+def project(root, files=None):
+    tests = f"test:\n\t@echo >> .git/suite-runs\n\t@{sys.executable} -m unittest -q\n"
+    return make_repo(root, ticket.PROJECT | {"Makefile": tests, ".dmx/config.md": CONFIG} | (files or {}))
+
+
+def tick(root, edits):
+    [plan] = [*root.glob(".dmx/tasks.md"), *root.glob(f"{JOB}/tasks.md")]
+    plan.write_text(plan.read_text().replace("[ ]", "[x]", 2))
+    write(root, edits)
+
+
+def report(root):
+    text = json.dumps({"commit": run(root, "git", "rev-parse", "HEAD"), **ticket.REPORT})
+    write(root, {f"{JOB}/validation-report.json": text})
+
+
+def through_dmx(wire, root, plan=ticket.PLAN, reading=READING_SECONDS):
+    """Returns the times of the steps that ran a bundled check on the spec and on the plan."""
+
+    def approve():
+        time.sleep(reading)
+        reply = wire.call("loop_continue", approval=re.search(r'"(\w+)"', wire.prompt("loop-continue"))[1])
+        while "still running" in reply:
+            reply = wire.call("loop_status")
+        return wire.times[-1][1]
+
+    wire.prompt("run-loop", loop="spec")
+    wire.call("run_loop", name="spec", description=ticket.REQUEST)
+    wire.call("start_ticket", title=ticket.TITLE)
+    steps = []
+    for skill, files in (("create-ticket", {".dmx/spec.md": SPEC}), ("plan", {".dmx/tasks.md": plan})):
+        write(root, files)
+        wire.call("loop_advance", skill=skill, output="Done.")
+        steps.append(approve())
+    for message, edits in ticket.PHASES.items():
+        tick(root, edits)
+        wire.call("loop_advance", skill="implement-next-phase", output="Done.")
+        approve()
+        wire.call("commit", message=message)
+        approve()
+    report(root)
+    wire.call("loop_advance", skill="validate", output="READY FOR PR")
+    approve()
+    assert "Loop release passed" in wire.call("open_pr", title=ticket.TITLE, body=ticket.PR_BODY)
+    return steps
+
+
+def through_peer(wire, root):
+    """Here the agent fetches each skill and runs git itself. It stops short of the PR, which needs GitHub."""
+
+    def skill(name, work):
+        wire.call("get_skill_definition", name=name)
+        work()
+        wire.call("loop_advance", skill=name, output="Done.")
+        time.sleep(READING_SECONDS)
+        wire.prompt("loop-continue")
+        began = time.perf_counter()
+        wire.call("loop_continue")
+        while any('"validating"' in path.read_text() for path in root.glob(f"{JOB}/*-*.json")):
+            wire.call("loop_status")
+        return (time.perf_counter() - began) * 1000
+
+    def commit(message):
+        run(root, "git", "add", "-A")
+        run(root, "git", "commit", "-qm", message)
+
+    def begin():
+        run(root, "git", "switch", "-qc", BRANCH)
+        write(root, {".dmx/spec.md": SPEC})
+
+    wire.prompt("run-loop", loop="spec")
+    wire.call("run_loop", name="spec", description=ticket.REQUEST)
+    steps = [
+        skill("create-ticket", begin),
+        skill("plan", lambda: write(root, {f"{JOB}/tasks.md": ticket.PLAN})),
+    ]
+    for message, edits in ticket.PHASES.items():
+        skill("implement-next-phase", lambda edits=edits: tick(root, edits))
+        skill("commit", lambda message=message: commit(message))
+    skill("validate", lambda: report(root))
+    assert list(root.glob(f"{JOB}/release-*.json")), "the peer did not reach its release loop"
+    skill("prune-jobs", lambda: None)
+    wire.call("get_skill_definition", name="create-pr")
+    wire.call("snapshot_loop_for_pr")
+    commit("chore: sync")
+    return steps
+
+
+def one_ticket(program, through, root):
+    with Wire(program, project(root)) as wire:
+        steps = through(wire, root)
+        records = run(root, "git", "diff", "--numstat", "main", "HEAD", "--", ".dmx").splitlines()
+        return {
+            "Bytes read for the ticket": wire.bytes,
+            "Tool calls for the ticket": wire.calls,
+            "Test-suite runs": len((root / ".git/suite-runs").read_text()),
+            "A step with a bundled check, ms": statistics.mean(steps),
+            "Memory after the ticket, MB": wire.megabytes(),
+            "Lines of .dmx in the PR": sum(int(line.split()[0]) for line in records),
+        }
+
+
+def set_up(program, root):
+    """The bytes that are always in the model's context, and those that it reads to set a project up."""
+    with Wire(program, make_repo(root, ticket.PROJECT)) as wire:
+        wire.prompt("init")
+        if program == DMX:
+            wire.call("init_project", workflow="sdlc", ticketing="none")
+            rules = (root / ".cursor/rules/dmx.mdc").read_text()
+            publish(root)
+        else:
+            wire.call("detect_invoking_ide")
+            rules = "".join(
+                each["content"] for each in json.loads(wire.call("setup_ide_rules", ides="cursor"))["files"]
+            )
+        always = json.dumps(wire.tools, separators=(",", ":")) + wire.instructions + rules
+        return {"Always in context, bytes": len(always.encode()), "Bytes read for init": wire.bytes}
+
+
+def measure(rounds=3):
+    """For each figure, dmx's value and the peer's."""
+    products = {"dmx": (DMX, through_dmx), "peer": (peer(), through_peer)}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        figures = {name: set_up(program, folder / name) for name, (program, _) in products.items()}
+        tickets = [
+            {name: one_ticket(*product, folder / f"{name}-{number}") for name, product in products.items()}
+            for number in range(rounds)
+        ]
+        root = folder / "dmx-0"
+        starts = medians(
+            9,
+            dmx=lambda: Wire(DMX, root).__exit__(),
+            peer=lambda: Wire(products["peer"][0], root).__exit__(),
+            status=lambda: run(root, *DMX, "status"),
+        )
+    for name in products:
+        figures[name] |= {
+            key: statistics.median(each[name][key] for each in tickets) for key in tickets[0][name]
+        }
+        figures[name]["Spawn to tool list, ms"] = starts[name]
+    compared = {key: (value, figures["peer"][key]) for key, value in figures["dmx"].items()}
+    return compared | {"`dmx status`, ms": (starts["status"], None)}
