@@ -1,5 +1,7 @@
 """The loop controls."""
 
+from collections.abc import Callable
+
 from dmx.engine import gate, steps, store
 from dmx.engine import session as sessions
 from dmx.engine.gate import Approval, Gate
@@ -9,6 +11,15 @@ from dmx.errors import DmxError, nearest
 from dmx.operations import registry, replies
 from dmx.operations.call import Call
 from dmx.project import names, skills
+
+
+_MOVED = "Nothing changed: the run has moved, or its files have, since that answer was given."
+
+
+class Declined(str):
+    """The reply to a person's answer that was not applied."""
+
+    reason: str
 
 
 def run_loop(call: Call, name: str, description: str = "") -> str:
@@ -73,39 +84,47 @@ def present(call: Call) -> Gate | None:
 
 def send_back(call: Call, token: str, reason: str, channel: str, by: str = "") -> str:
     """A person's no, to the gate that had this token."""
-
-    def move(session: Session) -> None:
-        if _still_open(session, token):
-            steps.reject(session, reason, channel=channel, by=by)
-
-    return replies.act(call, move)
+    return _answer(call, token, lambda session, _: steps.reject(session, reason, channel=channel, by=by))
 
 
 def proceed(call: Call, approval: Approval | None, refusal: str = "") -> str:
     """Pass the open gate on a person's approval, or retry checks where none is needed."""
-    requests: list[Request] = []
+    if approval is None:
+        return replies.act(call, lambda session: _retry(session, refusal))
+    granted: list[Request] = []
+
+    def approve(session: Session, opened: Gate) -> str | None:
+        if not steps.approve(session, opened, approval):
+            return "Not approved yet: this gate now holds more than was shown."
+        granted.extend(filter(None, [session.job.request]))
+        return None
+
+    reply = _answer(call, approval.token, approve)
+    return registry.find(granted[0].operation)(call, **granted[0].arguments) if granted else reply
+
+
+def _retry(session: Session, refusal: str) -> None:
+    opened = gate.build(session.ticket, session.job)
+    if opened and not opened.needs_person:
+        steps.retry(session)
+    else:
+        waits = f"Nothing changed: only a person can approve this. {refusal}".strip()
+        session.news.append(waits if opened else "Nothing waits for approval.")
+
+
+def _answer(call: Call, token: str, apply: Callable[[Session, Gate], str | None]) -> str:
+    """Apply a person's answer if its gate is still the open one. `apply` may return why it cannot."""
+    reasons: list[str] = []
 
     def move(session: Session) -> None:
-        if approval is None:
-            opened = gate.build(session.ticket, session.job)
-            if opened and not opened.needs_person:
-                steps.retry(session)
-            else:
-                waits = f"Nothing changed: only a person can approve this. {refusal}".strip()
-                session.news.append(waits if opened else "Nothing waits for approval.")
-        elif opened := _still_open(session, approval.token):
-            if not steps.approve(session, opened, approval):
-                session.news.append("Not approved yet: this gate now holds more than was shown.")
-            elif request := session.job.request:
-                requests.append(request)
+        opened = gate.build(session.ticket, session.job)
+        if reason := apply(session, opened) if opened and opened.token == token else _MOVED:
+            reasons.append(reason)
+            session.news.append(reason)
 
     reply = replies.act(call, move)
-    return registry.find(requests[0].operation)(call, **requests[0].arguments) if requests else reply
-
-
-def _still_open(session: Session, token: str) -> Gate | None:
-    opened = gate.build(session.ticket, session.job)
-    if opened and opened.token == token:
-        return opened
-    session.news.append("Nothing changed: the run has moved, or its files have, since that answer was given.")
-    return None
+    if not reasons:
+        return reply
+    declined = Declined(reply)
+    declined.reason = reasons[0]
+    return declined
