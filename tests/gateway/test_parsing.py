@@ -55,12 +55,58 @@ def test_any_reply_passes_whole_and_can_be_priced(api, usage, events, line_end):
 
 
 @given(
-    st.text(max_size=200), st.integers(1, 64_000), st.sampled_from(["input", "cache_read", "cache_write_1h"])
+    st.text(max_size=200),
+    st.integers(1, 64_000),
+    st.sampled_from(["input", "cache_read", "cache_write_long"]),
 )
 def test_what_is_held_covers_a_token_for_every_byte_and_a_full_reply(text, limit, kind):
     read = ask(messages=[text], max_tokens=limit)
-    tokens = {kind: len(read.body)} | ({"cache_write": len(read.body)} if kind == "cache_write_1h" else {})
+    tokens = {kind: len(read.body)} | ({"cache_write": len(read.body)} if kind == "cache_write_long" else {})
     assert PRICES.cost(read, [Used(read.models[0], output=limit, **tokens)], "") <= PRICES.most(read)
+
+
+def priced(format, model, reply):
+    """The cost of a reply to a request that leaves its input to the provider, and what that held."""
+    api = "messages" if format == "anthropic" else "responses"
+    read = asks.read(api, json.dumps({"model": model, "max_tokens": 1, "conversation": "c"}).encode())
+    meter, prices = Meter(api, read), Prices(Provider(format=format, base_url="http://127.0.0.1"), [])
+    meter.read_whole(json.dumps(reply).encode())
+    cost = prices.cost(read, meter.used(), meter.tier)
+    assert cost <= prices.most(read)
+    return cost
+
+
+@pytest.mark.parametrize("tokens", [1_000, 1_000_000], ids=["usual", "long context"])
+def test_a_12_hour_cache_write_costs_two_and_a_half_times_the_input(tokens):
+    details = {"cache_write_tokens": tokens, "cache_write_tokens_details": {"ttl_12h_tokens": tokens}}
+    plain, written = (
+        priced("openai", "gpt-5.6-sol", {"usage": {"input_tokens": tokens, "input_tokens_details": each}})
+        for each in ({}, details)
+    )
+    assert written == plain * 2.5 > 0
+
+
+def test_inference_within_the_us_costs_a_tenth_more():
+    usage = {"cache_creation_input_tokens": 10**6, "cache_creation": {"ephemeral_1h_input_tokens": 10**6}}
+    anywhere, us = (
+        priced("anthropic", "claude-opus-4-6", {"usage": usage | {"inference_geo": place}})
+        for place in ("global", "us")
+    )
+    assert us * 10 == anywhere * 11 > 0
+
+
+def test_searches_have_a_fee_and_opening_a_page_has_none():
+    web = [{"type": "web_search_call", "action": {"type": kind}} for kind in ("search", "open_page")]
+    without, with_tools = (
+        priced("openai", "gpt-5", {"usage": {"input_tokens": 1}, "output": output})
+        for output in ([], [*web, {"type": "file_search_call"}])
+    )
+    assert with_tools - without == 10_000_000 + 2_500_000
+
+
+@pytest.mark.parametrize("tool", ["image_generation", "programmatic_tool_calling", "tool_search_tool_bm25"])
+def test_a_hosted_tool_leaves_the_input_unbounded(tool):
+    assert ask(tools=[{"type": tool}]).most_input is None
 
 
 def test_content_that_the_body_does_not_hold_is_bounded_by_the_context_window():

@@ -384,3 +384,17 @@ def test_a_stalled_or_absent_provider_and_an_unpriced_model_without_a_budget(pro
         assert [row.outcome for row in settled(server)] == ["failed", "failed", "estimated", "metered"]
         total = reports.report(server.team.db).total
         assert (total.requests, total.estimated_requests, total.unpriced_requests) == (2, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "failure"),
+    [
+        (MESSAGES, CLAUDE, {"type": "error", "error": {"type": "overloaded_error"}}),
+        (CHAT, GPT, {"error": {"code": "rate_limit_exceeded"}}),
+        (RESPONSES, GPT, {"type": "response.failed", "response": {"usage": None}}),
+    ],
+)
+def test_a_stream_that_holds_only_an_error_costs_nothing(server, provider, client, path, body, failure):
+    provider.reply = stream(failure)
+    assert client.post(path, json=body | {"stream": True}).content == event(failure)
+    assert [(row.outcome, row.cost) for row in settled(server, user_name=client.name)] == [("failed", 0)]

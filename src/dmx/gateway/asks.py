@@ -19,8 +19,8 @@ _IMAGE = 50_000
 _UNSTATED_OUTPUT = 128_000
 _IMAGES = (b"image", b"input_image")
 _UNSEEN_TYPES = re.compile(
-    rb'"type"\s*:\s*"(image|input_image|document|file|input_file|item_reference|web_search|web_fetch|code_|mcp'
-    rb"|advisor|compact)"
+    rb'"type"\s*:\s*"(image_generation|image|input_image|document|file|input_file|item_reference|web_search'
+    rb"|web_fetch|code_|container_|programmatic_|tool_search_tool|mcp|advisor|compact)"
 )
 _UNSEEN_KEYS = ("previous_response_id", "conversation", "prompt", "thread", "container", "web_search_options")
 

@@ -1,4 +1,4 @@
-"""Reading usage from a provider's reply as it passes. Nothing else of the reply is kept."""
+"""Reading usage from a provider's reply as it passes. Nothing of the reply is stored."""
 
 from typing import Any, NamedTuple
 
@@ -7,32 +7,43 @@ import orjson
 from dmx.gateway.asks import BYTES_PER_TOKEN, Api, Ask, count, tier_of
 
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
+_FREE_ACTIONS = ("open_page", "find_in_page")
 _NOT_OUTPUT = ("type", "role", "id", "signature", "stop_reason", "stop_sequence")
 
 
 class Used(NamedTuple):
-    """What one model used. `input` leaves out cached tokens; `cache_write` takes in `cache_write_1h`."""
+    """What one model used. `input` leaves out cached tokens; `cache_write` takes in `cache_write_long`."""
 
     model: str
     input: int = 0
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
-    cache_write_1h: int = 0
+    cache_write_long: int = 0
+    """Kept for Anthropic's hour, or OpenAI's twelve."""
     searches: int = 0
+    file_searches: int = 0
+    regional: bool = False
+    """Anthropic kept the work within the US, which costs more."""
 
 
 class Meter:
     def __init__(self, api: Api, ask: Ask) -> None:
         self._api, self._ask = api, ask
         self._usage: dict[str, Any] = {}
-        self._output_bytes = self._searches = 0
-        self._hiding = False
+        self._output: list[dict[str, Any]] = []
+        self._output_bytes = 0
+        self._hiding = self._failed = False
         self.tier = ask.tier
         self.exact = False
         """The provider has given its final figures."""
         self.ended = False
         """The stream's last event has been read."""
+
+    @property
+    def refused(self) -> bool:
+        """The stream brought only an error, as it does for a rate limit or a full context window."""
+        return self._failed and not self._usage and not self._output_bytes
 
     def read_whole(self, body: bytes) -> None:
         reply = _parse(body)
@@ -56,11 +67,12 @@ class Meter:
         """The provider's figures. What it has not given is estimated from the sizes of what passed."""
         model, usage = self._ask.models[0], self._usage
         if self._api != "messages":
-            parts = [_openai(model, usage)._replace(searches=self._searches)]
+            parts = [_openai(model, usage, self._output)]
         else:
             # Compaction, advisers and fallback models are billed, and missing from the top-level figures.
             steps = [_anthropic(model, step) for step in _objects(usage.get("iterations"))]
-            parts = steps or [_anthropic(model, usage)]
+            regional = usage.get("inference_geo") == "us"
+            parts = [part._replace(regional=regional) for part in steps or [_anthropic(model, usage)]]
             searches = count(_object(usage.get("server_tool_use")).get("web_search_requests"))
             parts[0] = parts[0]._replace(searches=searches)
         if not self.exact:
@@ -73,6 +85,8 @@ class Meter:
     def _read_event(self, data: bytes) -> bool:
         """True if the event exists only because the gateway asked for it."""
         event = _parse(data)
+        kind = event.get("type")
+        self._failed = self._failed or kind in ("error", "response.failed") or bool(event.get("error"))
         if self._api == "chat":
             self.ended = self.ended or data.strip() == b"[DONE]"
             choices = _objects(event.get("choices"))
@@ -82,7 +96,6 @@ class Meter:
                 self._note(event, final=True)
                 return self._ask.hide_usage and not choices
             return False
-        kind = event.get("type")
         self._output_bytes += _text_size(event.get("delta"))
         if kind == "message_start":
             self._note(_object(event.get("message")), final=False)
@@ -99,9 +112,7 @@ class Meter:
             self._usage.update({key: value for key, value in usage.items() if value})
             self.exact = final and bool(self._usage)
             self.tier = tier_of(self._usage) or tier_of(reply) or self.tier
-            self._searches = sum(
-                item.get("type") == "web_search_call" for item in _objects(reply.get("output"))
-            )
+            self._output = _objects(reply.get("output"))
 
 
 def _anthropic(model: str, usage: dict[str, Any]) -> Used:
@@ -116,13 +127,18 @@ def _anthropic(model: str, usage: dict[str, Any]) -> Used:
     )
 
 
-def _openai(model: str, usage: dict[str, Any]) -> Used:
+def _openai(model: str, usage: dict[str, Any], items: list[dict[str, Any]]) -> Used:
     total = count(usage.get("prompt_tokens") or usage.get("input_tokens"))
     details = _object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     read = min(total, count(details.get("cached_tokens")))
     written = min(total - read, count(details.get("cache_write_tokens")))
+    long = min(written, count(_object(details.get("cache_write_tokens_details")).get("ttl_12h_tokens")))
     output = count(usage.get("completion_tokens") or usage.get("output_tokens"))
-    return Used(model, total - read - written, output, read, written)
+    calls = [
+        item.get("type") for item in items if _object(item.get("action")).get("type") not in _FREE_ACTIONS
+    ]
+    searches = calls.count("web_search_call"), calls.count("file_search_call")
+    return Used(model, total - read - written, output, read, written, long, *searches)
 
 
 def _text_size(value: object, depth: int = 8) -> int:

@@ -2,12 +2,13 @@
 
 import math
 import time
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from genai_prices import Usage, calc_price
-from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+from genai_prices.types import ModelInfo, ModelPrice, Tier, TieredPrices
 
 from dmx.gateway.asks import Ask
 from dmx.gateway.meter import Used
@@ -16,6 +17,7 @@ from dmx.gateway.settings import Price, Provider
 from dmx.gateway.tables import NANO
 
 _UNKNOWN_WINDOW = 1_000_000
+_REGIONAL = 1.1
 # A million dollars. It keeps sums within the database's integers whatever a request or reply claims.
 _MOST = 10**6 * NANO
 
@@ -56,7 +58,8 @@ class Prices:
                 else 0
                 for tier in {ask.tier, ""}
             )
-        return min(math.ceil(total), _MOST)
+        # An Anthropic workspace can be regional by default, with no word of it in the request.
+        return min(math.ceil(total * (_REGIONAL if self._provider.format == "anthropic" else 1)), _MOST)
 
     def likely_input(self, ask: Ask) -> int:
         rates = self._rates(ask.models[0], ask.tier)
@@ -71,10 +74,16 @@ class Prices:
                     output_tokens=used.output,
                     cache_read_tokens=used.cache_read,
                     cache_write_tokens=used.cache_write,
-                    cache_write_1h_tokens=used.cache_write_1h,
+                    cache_write_1h_tokens=used.cache_write_long,
                     web_searches=used.searches,
+                    storage_searches=used.file_searches,
                 )
-                total += round(rates.price.calc_price(usage)["total_price"] * NANO)
+                price = rates.price.calc_price(usage)
+                total += round(price["total_price"] * NANO)
+                if used.regional:
+                    total += round(
+                        float(price["input_price"] + price["output_price"]) * NANO * (_REGIONAL - 1)
+                    )
         return min(total, _MOST)
 
     def _rates(self, model: str, tier: str) -> _Rates | None:
@@ -87,6 +96,8 @@ class Prices:
             price = _own_price(own)
         elif listed:
             price = listed.get_prices(datetime.now(UTC), {"service_tier": tier, "speed": tier})
+            if self._provider.format == "openai":
+                price = _with_long_writes(price)
         else:
             return None
         window = (listed and listed.context_window) or _UNKNOWN_WINDOW
@@ -113,6 +124,18 @@ def _own_price(own: Price) -> ModelPrice:
         cache_write_mtok=write,
         cache_write_1h_mtok=write if own.cache_write_1h is None else own.cache_write_1h,
     )
+
+
+def _with_long_writes(listed: ModelPrice) -> ModelPrice:
+    """The table lacks OpenAI's 12-hour cache writes, which cost twice as much as its usual ones."""
+    price, rates = copy(listed), vars(listed)
+    if (usual := rates.get("cache_write_mtok")) and not rates.get("cache_write_1h_mtok"):
+        vars(price)["cache_write_1h_mtok"] = (
+            TieredPrices(usual.base * 2, [Tier(tier.start, tier.price * 2) for tier in usual.tiers])
+            if isinstance(usual, TieredPrices)
+            else usual * 2
+        )
+    return price
 
 
 def _dearest(price: ModelPrice, *, output: bool) -> float:

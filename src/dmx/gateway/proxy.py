@@ -164,7 +164,8 @@ class Gateway:
             if settled:
                 return
             settled = True
-            charge = _charge(ask, meter, upstream) if exchange.billable else Charge("failed")
+            billed = exchange.billable and not meter.refused
+            charge = _charge(ask, meter, upstream) if billed else Charge("failed")
             self._dollars.inc(charge.cost / NANO)
             if charge.cost > entry.most:
                 # Some providers bill more than a request's own limits allow. Hold that much more from now on.
