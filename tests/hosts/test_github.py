@@ -5,7 +5,7 @@ from support.fake_service import DROP, HANG, Reply, Request
 from support.repos import commit, git, make_repo
 
 from dmx.errors import DmxError
-from dmx.hosts import github, http
+from dmx.hosts import github, http, remotes
 from dmx.hosts.remotes import Repository
 
 SHOP = Repository("github.com", "acme", "shop")
@@ -120,7 +120,6 @@ def test_a_merged_pull_request_is_known_and_not_opened_again(hub, client, root, 
     pull = client.find_pull("a")
     assert (pull.state, pull.merge_commit, pull.head_commit) == ("merged", merged, head)
     assert client.save_pull("a", "main", "Other", "", commit=head) == pull
-    assert client.merged_pulls("main") == [pull]
 
 
 def test_a_closed_pull_request_gives_way_to_a_new_one(hub, client, root):
@@ -128,7 +127,6 @@ def test_a_closed_pull_request_gives_way_to_a_new_one(hub, client, root):
     client.save_pull("a", "main", "A", "", commit=head)
     hub.close_pull(1)
     assert client.find_pull("a").state == "closed"
-    assert client.merged_pulls() == []
     assert client.save_pull("a", "main", "A", "", commit=head).number == client.find_pull("a").number == 2
 
 
@@ -149,12 +147,9 @@ def test_a_release_makes_its_tag(hub, client, root):
 
 
 def test_access_and_permissions(hub, client):
-    assert client.check_access() == "main"
     client.issues.check_access()
     hub.permissions.update(dev="read", lead="admin")
     assert [client.permission(user) for user in ("dev", "lead", "bot[bot]")] == ["read", "admin", "none"]
-    with pytest.raises(DmxError, match="cannot push"):
-        client.check_access()
     with pytest.raises(DmxError, match="can only read"):
         client.issues.check_access()
     hub.repository["has_issues"] = False
@@ -220,7 +215,7 @@ def test_nothing_is_written_if_the_look_up_fails(hub, client):
 def test_a_fault_is_explained_without_the_token(hub, client, status, body, headers, message):
     hub.fail("GET", "", status, body, headers=headers, times=9)
     with pytest.raises(DmxError, match=message) as raised:
-        client.check_access()
+        client.issues.check_access()
     assert hub.token not in str(raised.value)
 
 
@@ -228,7 +223,7 @@ def test_a_silent_server_is_given_up_on(hub, client, monkeypatch):
     monkeypatch.setattr(http, "TIMEOUT_SECONDS", 0.05)
     hub.fail("GET", "", HANG, times=9)
     with pytest.raises(DmxError, match=r"none within 0\.05 s"):
-        client.check_access()
+        client.issues.check_access()
 
 
 def test_short_faults_are_waited_out(hub, client, monkeypatch):
@@ -276,3 +271,32 @@ def test_the_openapi_check_notices_departures():
         "'merged' is a required",
     ):
         assert expected in found
+
+
+@pytest.mark.parametrize("now", ["fork", "transferred"])
+def test_a_pull_request_comes_from_where_the_branch_is(hub, root, now):
+    if now == "fork":
+        hub.fork = "ann"
+    else:
+        hub.repository["owner"]["login"] = "acme-labs"
+    repository = remotes.locate(f"git@github.com:{hub.fork or 'acme'}/shop.git", "acme", "shop", {})
+    client, head = github.connect(repository, hub.env), push(root, "fix")
+    hub.add_pull("fix", fork="bob")
+    made = client.save_pull("fix", "main", "Fix", "", commit=head)
+    assert client.find_pull("fix") == made == client.save_pull("fix", "main", "Fix", "", commit=head)
+    assert hub.pulls[made.number]["head"]["label"] == ("ann:fix" if hub.fork else "acme-labs:fix")
+
+
+def test_a_refused_draft_does_not_become_a_ready_pull_request(hub, client, root):
+    hub.drafts = False
+    with pytest.raises(DmxError, match="Draft pull requests are not supported"):
+        client.save_pull("fix", "main", "Fix", "", commit=push(root, "fix"), draft=True)
+    assert not hub.pulls
+
+
+def test_a_transferred_issue_is_not_taken_for_the_one_with_its_new_number(hub, client):
+    other = hub.add_issue("Another issue")
+    hub.fail("GET", "/issues/7$", 301, headers={"Location": "/repositories/9/issues/1"})
+    hub.fail("GET", "^/repositories/9/", 200, other | {"html_url": "https://github.com/acme/till/issues/1"})
+    with pytest.raises(DmxError, match=r"gh-7 was moved to https://github\.com/acme/till/issues/1"):
+        client.issues.get("gh-7")

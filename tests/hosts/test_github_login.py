@@ -120,5 +120,5 @@ def test_gh_is_asked_only_for_the_login_it_stored_for_that_host(tmp_path):
         gh.write_text(f"@{call} %*" if os.name == "nt" else f'#!/bin/sh\nexec {call} "$@"\n')
         gh.chmod(0o755)
         env = {**os.environ, "PATH": str(tmp_path)}
-        assert connect("github.com", {**env, "GITHUB_API_URL": hub.url}).check_access() == "main"
+        assert connect("github.com", {**env, "GITHUB_API_URL": hub.url}).open_pulls() == []
         assert isinstance(connect("code.example", {**env, **TOKENS}), NoToken)

@@ -211,3 +211,20 @@ def test_a_setting_cannot_send_the_credentials_elsewhere(domain):
 
 def test_missing_credentials_are_a_result():
     assert isinstance(jira.connect("acme", "SHOP", {"JIRA_EMAIL": "dev@example.com"}), NoToken)
+
+
+@pytest.mark.parametrize("body", ["word " * 9_000, "- a\n" * 2_000], ids=["text", "markup"])
+def test_a_description_too_long_for_jira_is_cut_and_says_so(client, body):
+    made = client.create("Long", body, key="long")
+    assert made.body.startswith(body[:100]) and "Cut to fit Jira" in made.body[-100:]
+
+
+def test_a_token_with_scopes_goes_through_the_gateway_and_links_go_to_the_site(site):
+    with pytest.raises(DmxError, match="A token with scopes needs JIRA_BASE_URL"):
+        jira.connect(None, "SHOP", site.env | {"JIRA_API_TOKEN": "scoped"}).get("1")
+    key = site.add_issue("Tax")
+    issue = jira.connect(None, "SHOP", site.env).api.get(f"/issue/{key}", fields="summary,status")
+    site.fail("GET", f"^/ex/jira/c1/rest/api/3/issue/{key}$", 200, issue)
+    client = jira.connect("acme", "SHOP", site.env | {"JIRA_BASE_URL": f"{site.url}/ex/jira/c1"})
+    address = f"https://acme.atlassian.net/browse/{key}"
+    assert client.get(address).url == address

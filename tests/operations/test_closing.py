@@ -125,3 +125,14 @@ def test_a_repo_with_no_origin_syncs_and_closes(make_site):
     assert "holds all of main" in site.call("sync_branch")
     site.git("branch", "--force", "main")
     assert "Deleted it here (" in site.call("close_ticket")
+
+
+def test_a_branch_that_origin_protects_stays_there_and_the_rest_is_done(make_site):
+    site = make_site()
+    branch = site.ticket_with_pr()
+    site.merge(branch, "main", "squash")
+    git(site.origin, "config", "receive.denyDeletes", "true")
+    site.git("config", "checkout.guess", "false")
+    site.git("branch", "--delete", "main")
+    assert "so it stays there. Now on main" in site.call("close_ticket")
+    assert site.git("branch") == "* main" and branch in site.remote_branches()

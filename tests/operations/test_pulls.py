@@ -161,3 +161,13 @@ def test_the_skill_carries_only_the_template_and_titles_that_the_repo_has(make_s
     site.git("push", "-q")
     text = site.call("get_skill_definition", name="create-pr")
     assert text.endswith(":\n## Risk") and "Feature | Add carts / Bug | Fix totals" in text
+
+
+def test_a_text_that_github_would_refuse_is_refused_before_anything_is_sent(make_site, monkeypatch):
+    site = make_site(on_github=True)
+    site.call("start_ticket", title="Add tax")
+    site.work({"tax.py": "RATE = 20\n"})
+    monkeypatch.setattr("dmx.operations.pulls.GITHUB_BODY_CHARS", 1_000)
+    with pytest.raises(DmxError, match=r"over GitHub's limit for a PR\. Shorten the body"):
+        site.call("open_pr", title="Add tax", body="x" * 990)
+    assert site.remote_branches() == ["main"]

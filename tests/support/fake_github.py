@@ -51,6 +51,9 @@ class FakeGitHub(FakeService):
         self.validate = os.environ.get("DMX_TEST_OPENAPI") == "1" if validate is None else validate
         self.site = f"https://github.com/{owner}/{repo}"
         self.repository = shapes.repository(owner, repo)
+        self.fork = None
+        """An owner's name. The bare repo's branches then count as those of their fork."""
+        self.drafts = True
         self.issues, self.pulls, self.comments, self.labels, self.releases = {}, {}, {}, {}, {}
         self.permissions = {self.login: "write"}
         self.env = {"GITHUB_API_URL": self.url, "GH_TOKEN": self.token}
@@ -77,7 +80,7 @@ class FakeGitHub(FakeService):
     def add_pull(self, branch, base="main", title="A change", body=None, draft=False, fork=None):
         """With `fork`, an owner's name, the branch of that name counts as theirs."""
         with self.lock:
-            source = shapes.repository(fork, self.repo, 2) if fork else self.repository
+            source = self._fork_of(fork) if fork else self.repository
             pull = shapes.pull(self.site, self._number(), self.login)
             pull.update(title=title, body=body, draft=draft, updated_at=self._now())
             pull["head"] = shapes.branch(source, branch, self._tip(branch))
@@ -125,12 +128,16 @@ class FakeGitHub(FakeService):
     def admit(self, request):
         if request.headers.get("authorization") != f"Bearer {self.token}":
             raise Refusal(401, {"message": "Bad credentials"})
-        ours = f"/repos/{self.owner}/{self.repo}/".lower()
+        ours = tuple(
+            f"/repos/{owner}/{self.repo}/".lower() for owner in (self.owner, self.fork or self.owner)
+        )
         if request.path != "/graphql" and not f"{request.path}/".lower().startswith(ours):
             raise _missing()
 
     @route("GET", REPO)
     def _get_repository(self, request):
+        if request.path == f"/repos/{self.fork}/{self.repo}":
+            return self._fork_of(self.fork)
         level = self.permissions[self.login]
         rights = {"admin": level == "admin", "push": level in ("admin", "write"), "pull": True}
         return {**self.repository, "permissions": rights}
@@ -213,18 +220,21 @@ class FakeGitHub(FakeService):
 
     @route("POST", REPO + "/pulls")
     def _create_pull(self, request):
-        new = request.body
+        owner, _, branch = request.body["head"].rpartition(":")
+        new, owner = request.body | {"head": branch}, owner or self.repository["owner"]["login"]
         _check_text(new)
         for side in ("head", "base"):
-            if not self._tip(new[side]):
+            if not self._tip(new[side]) or owner != (self.fork or self.repository["owner"]["login"]):
                 raise _invalid(field=side, code="invalid")
-        same = (f"{self.owner}:{new['head']}", new["base"], "open")
+        if new.get("draft") and not self.drafts:
+            raise _invalid(message="Draft pull requests are not supported in this repository.")
+        same = (f"{owner}:{branch}", new["base"], "open")
         if any((p["head"]["label"], p["base"]["ref"], p["state"]) == same for p in self.pulls.values()):
             raise _invalid(message=f"A pull request already exists for {same[0]}.")
         if not git(self.bare, "rev-list", "-1", f"refs/heads/{new['base']}..refs/heads/{new['head']}"):
             raise _invalid(message=f"No commits between {new['base']} and {new['head']}")
-        made = self.add_pull(new["head"], new["base"], new["title"], new.get("body"), new.get("draft", False))
-        return Reply(201, made)
+        texts = new["title"], new.get("body")
+        return Reply(201, self.add_pull(branch, new["base"], *texts, new.get("draft", False), self.fork))
 
     @route("GET", REPO + r"/pulls/(\d+)")
     def _get_pull(self, request, number):
@@ -264,6 +274,9 @@ class FakeGitHub(FakeService):
             git(self.bare, "update-ref", f"refs/tags/{tag}", commit)
         self.releases[tag] = shapes.release(self.site, len(self.releases) + 1, self.login, tag) | request.body
         return Reply(201, self.releases[tag])
+
+    def _fork_of(self, owner):
+        return shapes.repository(owner, self.repo, 2 if owner == self.fork else 3) | {"fork": True}
 
     def _number(self):
         return len(self.issues) + len(self.pulls) + 1

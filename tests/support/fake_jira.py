@@ -9,6 +9,7 @@ is checked against Atlassian's schema.
 """
 
 import base64
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -215,6 +216,8 @@ class FakeJira(FakeService):
     def _check_document(self, name, document):
         if not isinstance(document, dict) or document.get("type") != "doc":
             raise _bad_field(name, "Operation value must be an Atlassian Document")
+        if len(json.dumps(document, ensure_ascii=False)) > 32_767:
+            raise _bad_field(name, "CONTENT_LIMIT_EXCEEDED")
         if self.validate:
             from support import openapi
 

@@ -1,5 +1,6 @@
 """Markdown to the Atlassian Document Format, and back."""
 
+import json
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 Node = dict[str, Any]
 
 MAX_NESTING = 40
+MAX_CHARS = 32_767
+_CUT = "\n\n(Cut to fit Jira. The ticket's spec has the whole text.)"
 _ADDRESS = re.compile(r"(https?://[^\s<>]*[^\s<>.,;:!?)'\"])")
 _WRAPS = {"code": "`", "em": "*", "strong": "**", "strike": "~~"}
 
@@ -28,6 +31,14 @@ def from_markdown(text: str) -> Node:
     if any(part.level >= MAX_NESTING for token in tokens for part in (token, *(token.children or []))):
         raise DmxError(f"The text nests lists, quotes or emphasis over {MAX_NESTING // 2} deep. Flatten it.")
     return {"type": "doc", "version": 1, "content": _blocks(SyntaxTreeNode(tokens), nested=False)}
+
+
+def fitted(text: str) -> str:
+    """As much of the Markdown as one of Jira's text fields takes, with the document's markup counted in."""
+    kept, note = len(text), ""
+    while (size := len(json.dumps(from_markdown(text[:kept] + note), ensure_ascii=False))) > MAX_CHARS:
+        kept, note = int(kept * 0.95 * MAX_CHARS / size), _CUT
+    return text[:kept] + note
 
 
 def _blocks(parent: "SyntaxTreeNode", nested: bool) -> list[Node]:

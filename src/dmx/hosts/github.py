@@ -3,10 +3,9 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cached_property
 from typing import Any, Literal
 
-from dmx.errors import DmxError
 from dmx.hosts.github_issues import GitHubIssues
 from dmx.hosts.github_login import open_api
 from dmx.hosts.http import Api, segment
@@ -57,15 +56,15 @@ class GitHub:
         self.issues = GitHubIssues(api, repository)
         self._path = f"/repos/{repository}"
 
-    def check_access(self) -> str:
-        """The default branch. Raises unless the token sees the repository and its account may push."""
-        found = self.api.get(self._path)
-        rights = found.get("permissions", {})
-        if found["archived"]:
-            raise DmxError(f"{self.repository} is archived, so it takes no changes.")
-        if rights.get("pull") and not rights.get("push"):
-            raise DmxError(f"This account cannot push to {self.repository}. Ask for write access.")
-        return str(found["default_branch"])
+    @cached_property
+    def _source(self) -> Any:
+        """The repository that holds the branches, under its present owner's name."""
+        pushed_to = self.repository.pushed_to
+        found = pushed_to and self.api.find(f"/repos/{pushed_to}")
+        return found if found and found["fork"] else self.api.get(self._path)
+
+    def _head(self, branch: str) -> str:
+        return f"{self._source['owner']['login']}:{branch}"
 
     def permission(self, user: str) -> Permission:
         """What a user may do here. Maintain counts as write, and triage as read."""
@@ -79,13 +78,12 @@ class GitHub:
         return _pull(self.api.get(f"{self._path}/pulls/{number:d}"))
 
     def find_pull(self, branch: str, base: str | None = None) -> PullRequest | None:
-        """The branch's open pull request, else its latest. A fork's branch of that name does not count."""
-        query = {"head": f"{self.repository.owner}:{branch}", **({"base": base} if base else {})}
+        """The branch's open pull request, else its latest. Another fork's branch does not count."""
+        query = {"head": self._head(branch), **({"base": base} if base else {})}
         found = [
             _pull(pull)
             for pull in self.api.pages(f"{self._path}/pulls", state="all", per_page=100, **query)
-            if pull["head"]["ref"] == branch
-            and (pull["head"]["repo"] or {}).get("id") == pull["base"]["repo"]["id"]
+            if pull["head"]["ref"] == branch and (pull["head"]["repo"] or {}).get("id") == self._source["id"]
         ]
         return max(found, key=lambda pull: (pull.state == "open", pull.number), default=None)
 
@@ -104,7 +102,8 @@ class GitHub:
             return found if found and (found.state == "open" or done) else None
 
         def create() -> PullRequest:
-            new = {"head": branch, "base": base, "title": title, "body": body, "draft": bool(draft)}
+            head = self._head(branch)
+            new = {"head": head, "base": base, "title": title, "body": body, "draft": bool(draft)}
             return _pull(self.api.send("POST", f"{self._path}/pulls", new))
 
         pull = self.api.once(find, create)
@@ -138,18 +137,6 @@ class GitHub:
     def open_pulls(self) -> list[PullRequest]:
         """All open pull requests, newest first."""
         return [_pull(pull) for pull in self.api.pages(f"{self._path}/pulls", state="open", per_page=100)]
-
-    def merged_pulls(self, base: str | None = None, limit: int = 20) -> list[PullRequest]:
-        """Recently merged pull requests, latest first: for title conventions and release notes."""
-        query = {
-            "state": "closed",
-            "sort": "updated",
-            "direction": "desc",
-            **({"base": base} if base else {}),
-        }
-        closed = islice(self.api.pages(f"{self._path}/pulls", per_page=100, **query), max(100, 3 * limit))
-        merged = [_pull(pull) for pull in closed if pull["merged_at"]]
-        return sorted(merged, key=lambda pull: (pull.merged_at or "", pull.number), reverse=True)[:limit]
 
     def find_release(self, tag: str) -> Release | None:
         """The published release of a tag."""

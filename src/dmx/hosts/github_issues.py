@@ -101,6 +101,11 @@ class GitHubIssues:
 
     def _issue(self, ticket: str) -> Any:
         issue = self._api.get(self._issue_path(ticket))
+        # GitHub redirects to a transferred issue, whose new number means another issue here.
+        if issue["number"] != number_of(self._repository, ticket):
+            raise self._api.error(
+                f"{ticket} was moved to {issue['html_url']}. Use an issue of this repository."
+            )
         if "pull_request" in issue:
             raise DmxError(f"#{issue['number']} is a pull request. Give the number of an issue.")
         return issue

@@ -72,12 +72,20 @@ class Api:
     """One service. `login` names where the credentials came from; `secrets` are masked in messages."""
 
     def __init__(
-        self, name: str, url: str, headers: Mapping[str, str], *, login: str, secrets: Sequence[str]
+        self,
+        name: str,
+        url: str,
+        headers: Mapping[str, str],
+        *,
+        login: str,
+        secrets: Sequence[str],
+        if_refused: str = "",
     ) -> None:
         self.name = name
         self.url = url
         self._headers = {"User-Agent": "dmx", "Content-Type": "application/json", **headers}
         self._login = login
+        self._if_refused = if_refused
         self._secrets = secrets
 
     def get(self, path: str, **query: str | int) -> Any:
@@ -210,10 +218,11 @@ class Api:
         if status >= 500 or status < 300:
             cause = "The fault is on its side" if status >= 500 else "The reply is not JSON"
             return Unconfirmed(f"{said} {cause}. Try again later; a retry makes no duplicate.", status)
+        login = f"credentials from {self._login}"
         remedy = {
-            401: f" The credentials from {self._login} are wrong or have expired: renew them.",
-            403: f" The credentials from {self._login} lack the permission for this: grant it.",
-            404: f" It does not exist, or the credentials from {self._login} cannot see it.",
+            401: f" The {login} are wrong or have expired: renew them.{self._if_refused}",
+            403: f" The {login} lack the permission for this: grant it.",
+            404: f" It does not exist, or the {login} cannot see it.",
         }
         return HttpError(said + remedy.get(status, ""), status)
 

@@ -14,6 +14,7 @@ from dmx.hosts.tracker import STAGES, Move, NoToken, Ticket, fingerprint
 
 LOOK_BACK = 300
 MAX_TITLE = 255
+_SCOPED = " A token with scopes needs JIRA_BASE_URL=https://api.atlassian.com/ex/jira/CLOUD_ID."
 _PROPERTY = "dmx.key"
 _FIELDS = ["summary", "description", "status"]
 _PROJECT = "[A-Z][A-Z0-9_]*"
@@ -35,10 +36,10 @@ def connect(domain: str | None, project: str, env: Mapping[str, str] = os.enviro
     site = site_url(domain, env)
     basic = base64.b64encode(f"{email}:{token}".encode()).decode()
     headers = {"Authorization": f"Basic {basic}", "Accept": "application/json"}
-    api = Api(
-        "Jira", f"{site}/rest/api/3", headers, login="JIRA_EMAIL and JIRA_API_TOKEN", secrets=[basic, token]
-    )
-    return Jira(api, site, project)
+    login, secrets = "JIRA_EMAIL and JIRA_API_TOKEN", [basic, token]
+    api = Api("Jira", f"{site}/rest/api/3", headers, login=login, secrets=secrets, if_refused=_SCOPED)
+    # Atlassian's gateway serves only the API. People's links go to the site itself.
+    return Jira(api, site_url(domain, {}) if "/ex/jira/" in site else site, project)
 
 
 def site_url(domain: str | None, env: Mapping[str, str] = os.environ) -> str:
@@ -99,7 +100,7 @@ class Jira:
         def write() -> str:
             fields = {"project": {"key": self.project}, "summary": title, **self._type_fields(kind, priority)}
             if body.strip():
-                fields["description"] = adf.from_markdown(body)
+                fields["description"] = adf.from_markdown(adf.fitted(body))
             return str(self.api.send("POST", "/issue", {"fields": fields, "properties": _mark(key)})["key"])
 
         return self.get(self.api.once(lambda: self._made_by(key), write))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dmx.errors import DmxError
 
@@ -21,6 +21,8 @@ class Repository:
     host: str
     owner: str
     name: str
+    pushed_to: "Repository | None" = field(default=None, compare=False)
+    """What origin names, if the settings name another: a fork, or an earlier name."""
 
     def __post_init__(self) -> None:
         if not (_NAME.fullmatch(self.owner) and _NAME.fullmatch(self.name)):
@@ -56,11 +58,12 @@ def locate(
         host = GITHUB if host.startswith(GITHUB) or not named else named[0]
     if repo and repo.count("/") == 1:
         owner, repo = repo.split("/")
-    if owner and repo:
-        return Repository(host, owner, repo)
-    if known and len(path) == 2:
-        return Repository(host, owner or path[0], repo or path[1])
-    return None
+    if not (owner and repo):
+        if not known or len(path) != 2:
+            return None
+        owner, repo = owner or path[0], repo or path[1]
+    other = len(path) == 2 and all(map(_NAME.fullmatch, path)) and path[0].lower() != owner.lower()
+    return Repository(host, owner, repo, Repository(host, path[0], path[1]) if other else None)
 
 
 def _split(url: str) -> tuple[str, list[str], bool]:

@@ -87,6 +87,24 @@ def put(ws: Workspace, branch: str, commit: str, expected: str | None, *options:
         ) from None
 
 
+def delete(ws: Workspace, branch: str, expected: str) -> bool:
+    """Delete a branch on origin. False if origin's own rules forbid that."""
+    try:
+        put(ws, branch, "", expected)
+    except DmxError as error:
+        if "[remote rejected]" not in str(error):
+            raise
+        return False
+    # In a single-branch clone, a push leaves the tracking ref.
+    ws.git.run("update-ref", "-d", f"refs/remotes/origin/{branch}")
+    return True
+
+
+def require_settled(ws: Workspace) -> None:
+    if what := stopped(ws):
+        raise DmxError(f"A {what} is half done here. Finish or abort it first, with sync_branch.")
+
+
 def records(ws: Workspace) -> tuple[str, ...]:
     """The paths that dmx's bookkeeping commits touch."""
     return tuple(f"{ws.prefix}.dmx/{name}" for name in ("jobs/", SPEC, TASKS, NOTES))

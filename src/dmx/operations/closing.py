@@ -116,8 +116,7 @@ def _run(text: str) -> Run | None:
 
 
 def _require_idle(ws: Workspace, name: str) -> None:
-    if what := branches.stopped(ws):
-        raise DmxError(f"A {what} is half done here. Finish or abort it first, with sync_branch.")
+    branches.require_settled(ws)
     if name == ws.branch and (loose := branches.modified(ws)):
         raise DmxError(f"{name} has uncommitted work: {mechanics.listed(loose)}. Nothing was closed.")
     if name != ws.branch and (where := _checkout_of(ws, name)):
@@ -209,8 +208,7 @@ def _back_merge(ws: Workspace, desk: Desk, name: str) -> list[str]:
 
 def _delete(session: Session, branch: _Branch) -> list[str]:
     ws, name = session.ws, branch.name
-    if branch.remote:
-        branches.put(ws, name, "", branch.remote)
+    gone = bool(branch.remote and branches.delete(ws, name, branch.remote))
     if name == ws.branch:
         if session.job.live:
             steps.cancel(session)
@@ -221,8 +219,10 @@ def _delete(session: Session, branch: _Branch) -> list[str]:
     store.forget(ws, branch.job_id)
     # A live run's file is untracked, and would be adopted by the next branch of this ticket.
     ws.git.run("clean", "--quiet", "--force", "-x", "--", f":(glob){branch.folder}/*.json")
-    where = " and ".join(["here"] * bool(branch.local) + ["on origin"] * bool(branch.remote))
-    return [*session.news, f"Deleted it {where} (was {branch.tips[0][:7]}). {note}".rstrip()]
+    where = " and ".join(["here"] * bool(branch.local) + ["on origin"] * gone)
+    parts = [f"Deleted it {where} (was {branch.tips[0][:7]})."] * bool(where)
+    parts += ["origin refused to delete it, so it stays there."] * bool(branch.remote and not gone)
+    return [*session.news, " ".join([*parts, note]).rstrip()]
 
 
 def _go_to_base(ws: Workspace) -> str:
@@ -236,5 +236,5 @@ def _go_to_base(ws: Workspace) -> str:
         known = ws.git.commit_of(f"refs/heads/{base}")
         if (current := not known or branches.contains(ws, tip, known)) and known:
             ws.git.run("update-ref", f"refs/heads/{base}", tip, known)
-        ws.git.run("switch", "--quiet", base)
+        ws.git.run("switch", "--quiet", "--guess", base)
     return f"Now on {base}, {'up to date' if current else 'which has local changes and was not updated'}."

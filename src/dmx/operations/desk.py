@@ -44,13 +44,15 @@ class Desk(Hosting):
             made = self.tracker and self.tracker.create(title, body, key=key, kind=kind, priority=priority)
             return made or None
         if self._jira:
+            from dmx.hosts import adf
+
             self._atlassian(
                 "createJiraIssue",
                 "If the project lacks that type, use Task.",
                 projectKey=self.project_key,
                 issueTypeName=_JIRA_TYPES[kind],
                 summary=title,
-                description=body,
+                description=adf.fitted(body),
                 additional_fields={"priority": {"name": priority}} if priority else None,
             )
         else:
@@ -131,6 +133,8 @@ class Desk(Hosting):
         elif self.hub:
             form = f"{self.repository and self.repository.url}/compare/{quote(base)}...{quote(branch)}"
             note = f"If it exists, update it. By hand: {form}"
+            if fork := self.repository and self.repository.pushed_to:
+                note = f"If {fork} is a fork, head is {fork.owner}:{branch}. {note}"
             self._github("create_pull_request", note, head=branch, **fields)
         return None
 

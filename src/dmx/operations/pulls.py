@@ -16,6 +16,7 @@ from dmx.operations.call import Call
 from dmx.operations.desk import PR_URL, Desk
 
 PR_TEXT = "pr.md"
+GITHUB_BODY_CHARS = 65_536
 
 Tested = tuple[str, list[verdict.Check]] | None
 """The code that was tested, and the checks that failed on it."""
@@ -101,6 +102,12 @@ def _send(session: Session, title: str, body: str, draft: bool, base: str) -> st
     branch, before = ws.branch or "", session.job.facts.get("pr") or session.job.pr or {}
     base = _choose_base(session, desk, base, before.get("base"))
     text = proof.with_evidence(committing.with_footer(body, ticket.spec.ticket), session)
+    if desk.repository and (over := len(text) - GITHUB_BODY_CHARS) > 0:
+        what = "the body" if over < len(body) else "the spec's criteria, or split the ticket,"
+        raise DmxError(
+            f"With dmx's evidence, the text is {over:,} characters over GitHub's limit for a PR. "
+            f"Shorten {what} and call again."
+        )
     pr = {key: before[key] for key in ("number", "url") if key in before}
     pr |= {"change": session.content()["change"], "base": base, "draft": draft}
     files.write_text(ticket.folder / PR_TEXT, f"# {title}\n\n{text}")

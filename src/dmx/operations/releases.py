@@ -174,7 +174,7 @@ def _publish(session: Session, tag: str, given: str, prerelease: bool) -> str:
             f" Published: {desk.github.create_release(tag, commit, tag, notes, prerelease=prerelease).url}"
         )
     if (old := branches.on_origin(ws, _branch(tag))) and merged.holds(ws, live, old):
-        branches.put(ws, _branch(tag), "", old)
+        branches.delete(ws, _branch(tag), old)
     return _done(session, done)
 
 

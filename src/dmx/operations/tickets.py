@@ -141,8 +141,7 @@ def _on_a_ticket(session: Session) -> bool:
 
 def _require_free_checkout(session: Session, wish: _Wish) -> None:
     ws, run = session.ws, session.job.live
-    if what := branches.stopped(ws):
-        raise DmxError(f"A {what} is half done here. Finish or abort it first, with sync_branch.")
+    branches.require_settled(ws)
     if run and not session.job.pending and ws.on_work_branch:
         raise DmxError(
             f"Loop {run.loop_name} is active on {ws.branch}, so carry on there. "
