@@ -5,31 +5,38 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from posixpath import basename
 
-from dmx.evidence import declared, runner_config
+from dmx.evidence import declared, runner_config, runner_settings
 from dmx.evidence.declared.case import ONLY, Case, Words, is_literal
 from dmx.hosts.git import Change, Git
 
 SIMILAR = 0.6
 MAX_CANDIDATES = 200
 """How many added tests a vanished one is compared with, so that a huge diff stays quick."""
+MAX_FILE_BYTES = 1_000_000
 
 _PLACEHOLDER = re.compile(r"%[sdifjoOpc#$]|\$\{.*?\}|\$[\w.]+")
 
 
 def weakened(git: Git, old: str, new: str) -> list[str]:
     """One sentence for each weakening. It describes the new state only, so it can be remembered."""
-    changes = _changes(git, old, new)
+    changes, oversized = _changes(git, old, new)
     before, after, moves = _tests(git, changes)
     pairs = _pair(before, after)
     found = set(_weaker_tests(before, after, pairs))
     moves |= {(was.path, now.path) for was, now in pairs.items() if was.path != now.path}
     found.update(runner_config.weakened(git, old, new, changes, moves))
+    # A new test file weakens nothing. The blob's id makes a further edit a new sentence.
+    found.update(
+        f"Too large to compare: {path} (over {MAX_FILE_BYTES:,} bytes; now {(now or 'removed')[:8]})"
+        for path, was, now in oversized
+        if was or runner_settings.reader(path)
+    )
     return sorted(" ".join(sentence.split()) for sentence in found)
 
 
 def touched(git: Git, old: str, new: str) -> set[tuple[str, str]]:
     """The path and name of each test that was added or whose code changed."""
-    before, after, _ = _tests(git, _changes(git, old, new))
+    before, after, _ = _tests(git, _changes(git, old, new)[0])
     same = {now for was, now in _pair(before, after).items() if was.code == now.code}
     return {(test.path, test.name) for test in after if test not in same}
 
@@ -53,8 +60,16 @@ def _reports(path: str, written: str, reported: str) -> bool:
     return bool(re.search(rf"(^|[.#]|::){re.escape(written)}($| ?\(|::case_)", own))
 
 
-def _changes(git: Git, old: str, new: str) -> list[Change]:
-    return [change for change in git.changes(old, new) if "/.dmx/" not in f"/{change.path}"]
+def _changes(git: Git, old: str, new: str) -> tuple[list[Change], list[Change]]:
+    """The changes to compare, and those of tests or their settings that are too large to read."""
+    changes = [change for change in git.changes(old, new) if "/.dmx/" not in f"/{change.path}"]
+    read = [c for c in changes if declared.matters(c.path) or runner_settings.reader(c.path)]
+    ids = "\n".join({blob for change in read for blob in (change.old, change.new) if blob})
+    listed = git.run("cat-file", "--batch-check", stdin=ids.encode()).splitlines() if ids else []
+    sizes = {line.split()[0]: line.split()[-1] for line in listed}
+    large = {blob for blob, size in sizes.items() if size.isdigit() and int(size) > MAX_FILE_BYTES}
+    oversized = {change for change in read if large & {change.old, change.new}}
+    return [change for change in changes if change not in oversized], list(oversized)
 
 
 def _tests(git: Git, changes: list[Change]) -> tuple[list[Case], list[Case], set[tuple[str, str]]]:

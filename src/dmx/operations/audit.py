@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -133,7 +134,7 @@ def _shadows(ws: Workspace) -> Iterator[Finding]:
 def _loops(ws: Workspace) -> Iterator[Finding]:
     for path, line, message in loopfiles.problems(ws.lookup):
         shown = ws.lookup.shown(path)
-        yield from_message("error", shown, line, message.replace(str(path), shown), _CORRECT)
+        yield from_message("error", shown, line, message.replace(f"{ws.root}{os.sep}", ""), _CORRECT)
 
 
 def _skills(ws: Workspace) -> Iterator[Finding]:
@@ -153,8 +154,11 @@ def _validators(ws: Workspace) -> Iterator[Finding]:
         for path in sorted(tier.folder("validator").glob("*.py")):
             shown, runs = ws.lookup.shown(path), path in used
             try:
-                tree = ast.parse(path.read_bytes(), shown)
-            except (SyntaxError, ValueError, RecursionError) as error:
+                tree = ast.parse(files.read_text(path) or "", shown)
+            except DmxError as error:
+                yield from _about(ws, path, error) if runs else ()
+                continue
+            except (MemoryError, SyntaxError, ValueError, RecursionError) as error:
                 if runs:
                     line, problem = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
                     yield Finding("error", shown, line, f"This is not valid Python: {problem}.", _CORRECT)

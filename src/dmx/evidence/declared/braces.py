@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dmx.evidence.declared.bodies import describe, words
 from dmx.evidence.declared.case import ONLY, Case, Words
-from dmx.evidence.declared.tokens import Tokens
+from dmx.evidence.declared.tokens import MAX_DEPTH, Tokens
 
 _JS_TEST = re.compile(r"[xf]?(it|test|describe)|suite|context|specify")
 _JS_OFF = {"skip", "todo", "fails", "failing", "skipIf", "runIf", ONLY}
@@ -20,6 +20,8 @@ _SUREFIRE_CLASS = re.compile(r"(^|/)(Test\w*|\w*(Tests?|TestCase))\.\w+$")
 def read(language: str, path: str, content: bytes) -> list[Case]:
     text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     tokens = Tokens(language, text)
+    if tokens.depth > MAX_DEPTH:
+        return []  # Reading it would take quadratic time. Tests that it held before are named as removed.
     if language == "go":
         return _go(path, tokens, text)
     return list({"js": _javascript, "rust": _rust, "jvm": _junit}[language](path, tokens))

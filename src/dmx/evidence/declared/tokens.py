@@ -15,6 +15,7 @@ _STRINGS = {
 }
 _OPENER = {")": "(", "]": "[", "}": "{"}
 OPEN = ("(", "[", "{")
+MAX_DEPTH = 200
 
 
 class Tokens:
@@ -35,6 +36,7 @@ class Tokens:
                 previous = match.end()
         self.partner: dict[int, int] = {}
         self.parent: list[int] = []
+        self.depth = 0
         stack = [-1]
         for at, token in enumerate(self.all):
             self.parent.append(stack[-1])
@@ -44,6 +46,7 @@ class Tokens:
             elif token in _OPENER and self[stack[-1]] == _OPENER[token]:
                 self.partner[at] = stack.pop()
                 self.partner[self.partner[at]] = at
+            self.depth = max(self.depth, len(stack) - 1)
 
     def __getitem__(self, at: int) -> str:
         return self.all[at] if 0 <= at < len(self.all) else ""
