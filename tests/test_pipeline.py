@@ -4,7 +4,7 @@ import json
 
 import pytest
 from mcp import types
-from support.agent import PHASES, cli, connect, project, terminal
+from support.agent import PHASES, PLAN, SPEC_BODY, cli, connect, project, terminal
 from support.repos import git
 
 STAGES = ["spec", "plan", "dev", "validate", "release"]
@@ -98,6 +98,25 @@ def test_every_skill_works_by_hand(agent):
     assert "Pushed" in agent.call("open_pr", title="Add discounts")
     assert "spec, plan, dev, validate **did not run**" in (agent.job_folder() / "pr.md").read_text()
     assert git(agent.root, "status", "--porcelain") == ""
+
+
+def test_work_by_hand_is_told_its_next_step(agent):
+    agent.call("start_ticket", title="Add discounts")
+    agent.write({".dmx/spec.md": SPEC_BODY})
+    assert "Next for this ticket: plan." in agent.call("loop_status")
+    agent.write({".dmx/tasks.md": PLAN})
+    assert "Next for this ticket: implement-next-phase." in cli(agent.root, "status")
+
+
+def test_the_pr_keeps_code_spans_and_no_other_markup(agent):
+    agent.call("start_ticket", title="Add discounts")
+    agent.write(
+        {".dmx/spec.md": SPEC_BODY.replace("tax(100, 20)", "`a | b[0]` <img> [x](y) @team")} | PHASES[0]
+    )
+    agent.call("commit", message="feat: add discounts")
+    agent.call("open_pr", title="Add discounts")
+    row = r"| 2. `a \| b[0]` \<img\> \[x\](y) \@team is 120. | unproven |"
+    assert row in (agent.job_folder() / "pr.md").read_text()
 
 
 def test_the_command_line_drives_the_same_run(agent):

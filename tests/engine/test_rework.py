@@ -54,6 +54,25 @@ def test_waiving_or_rejecting_withdraws_the_phase(agent):
     assert "# Loop release" in agent.call("loop_status")
 
 
+def test_the_gate_shows_the_reviews_verdict_before_a_person_approves(agent):
+    agent.reach("validate")
+    assert "Criteria: 2 proven" in agent.write_report(scope_items=[{"item": "Tax", "verdict": "Covered."}])
+    reply = agent.write_report(regressions=REGRESSION, scope_items=[{"item": "Tax", "verdict": "partial"}])
+    assert "The agent says: READY FOR PR" in reply
+    assert "only partly done: Tax" in reply
+    assert "what fails goes back to loop dev" in reply
+
+
+def test_a_failure_that_was_fixed_is_not_shown_as_current(agent):
+    agent.reach("dev")
+    assert "FAILED tests_pass" in agent.build_phase(module("discount", "-", 10, 91))
+    agent.write(PHASES[0])
+    reply = agent.call("commit", message="fix: the expected price")
+    assert "FAILED" not in reply
+    assert "Fix the cause" not in reply
+    assert "finished pass 1" in agent.approve()
+
+
 def test_a_missing_report_is_not_reworked(agent):
     agent.reach("validate")
     agent.call("loop_advance", skill="validate", output="Looks fine")
@@ -80,6 +99,7 @@ def test_a_rejected_phase_is_redone_and_the_next_is_not_begun(agent):
     assert "waits at its gate" in agent.call(
         "loop_advance", skill="implement-next-phase", output="Built the phase."
     )
+    assert "- Round down" in agent.call("get_skill_definition", name="validate")
 
 
 def test_amending_the_spec_and_plan_costs_one_look(agent):
@@ -98,8 +118,10 @@ def test_after_review_comments_one_step_renews_the_evidence(agent):
     agent.call("open_pr", title="Add discounts")
     agent.write(module("fee", "+", 1, 101))
     assert 'run_loop("validate")' in agent.call("commit", message="fix: address the review")
+    assert "changed since the PR's evidence" in agent.call("loop_status")
+    assert "For review comments" in agent.error("run_loop", name="quick")
     assert "Spec: .dmx/spec.md" in agent.call("run_loop", name="validate")
-    assert "fee.py" in agent.write_report()
+    assert "Changed: fee.py +2; test_fee.py +8\n" in agent.write_report()
     agent.approve()
     assert "Loop release passed" in agent.call("open_pr", title="Add discounts")
     assert "Tests: 5 passed" in (agent.job_folder() / "pr.md").read_text()

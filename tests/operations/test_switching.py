@@ -110,12 +110,15 @@ def test_upgrade_is_the_one_command_and_keeps_the_settings(tmp_path):
 
 
 @pytest.mark.parametrize("branch", ["feature/tea", "Tea"])
-def test_a_run_under_its_branchs_own_name_resumes_after_the_remedy(agent, branch):
+def test_a_run_under_its_branchs_own_name_resumes(agent, branch):
     git(agent.root, "switch", "-qc", branch)
     [(path, text)] = run_file(1, "plan", ["plan"], "check_plan_complete", "x", status="paused").items()
     old = f".dmx/jobs/{branch}"
-    commit(agent.root, {path.replace(JOB, old): text})
-    assert "dmx check" in agent.call("loop_status")
-    finding = json.loads(cli(agent.root, "check", "--json", code=1))["findings"][0]
-    git(agent.root, "mv", finding["file"], finding["remedy"].split()[-1].rstrip("."))
+    spec = SPEC.replace(BRANCH, branch).replace("gh-7", "none")
+    commit(agent.root, {path.replace(JOB, old): text, f"{old}/spec.md": spec, f"{old}/tasks.md": TASKS})
     assert "Loop plan waits at its gate" in agent.call("loop_status")
+    assert "Phase 3: Manual" in agent.approve()
+    agent.implement({"README.md": "Both.\n"})
+    agent.approve()
+    agent.call("commit", message="docs: explain both")
+    assert git(agent.root, "status", "--porcelain") == ""

@@ -1,7 +1,6 @@
 """A background run in the foreground: its live progress, and the person's side of each stop."""
 
 import contextlib
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -63,9 +62,8 @@ def put_to_person(record: Record, waive: dict[str, str]) -> bool:
     if approval := gates.ask(gate, waive, f"dmx continue --run {record.id}"):
         runs.require_idle(record)
         reply = loops.proceed(Call(record.root, deadline=0), approval)
-        # The rest of a reply is for an agent.
-        for refusal in re.findall(r"(?m)^(?:Nothing changed|Not approved yet): .*", reply):
-            say(refusal, fg="yellow")
+        if isinstance(reply, loops.Declined):
+            say(reply.reason, fg="yellow")
         return True
     if reason := click.prompt(
         "What should change? (empty leaves it waiting)", "", show_default=False

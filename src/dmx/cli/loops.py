@@ -4,11 +4,12 @@ import sys
 
 import click
 
-from dmx.cli import gates
+from dmx.cli import gates, status
 from dmx.cli.common import at_terminal, background_run, run_option, say, with_call
 from dmx.engine.gate import Approval
-from dmx.operations import loops
+from dmx.operations import briefing, loops
 from dmx.operations.call import Call
+from dmx.operations.overview import overview
 
 
 @click.command()
@@ -41,7 +42,7 @@ def continue_(call: Call, waive: tuple[str, ...], reason: str, unattended: bool,
     """Show the gate and ask for your approval, or retry the checks."""
     waivers = dict.fromkeys(waive, reason)
     if not (record := background_run(call, run_id)):
-        say(_pass(call, waivers, unattended))
+        _tell(call, _pass(call, waivers, unattended))
         return
     from dmx.background import runs
     from dmx.cli import following
@@ -63,7 +64,7 @@ def continue_(call: Call, waive: tuple[str, ...], reason: str, unattended: bool,
 def reject(call: Call, reason: tuple[str, ...], run_id: str | None) -> None:
     """Have the last skill redone, with your feedback."""
     if not (record := background_run(call, run_id)):
-        say(loops.loop_reject(call, " ".join(reason)))
+        _tell(call, loops.loop_reject(call, " ".join(reason)))
         return
     from dmx.background import runs
     from dmx.cli import following
@@ -85,6 +86,18 @@ def cancel(call: Call, run_id: str | None) -> None:
 
     runs.cancel(record)
     say(f"Run {record.id} is {record.state}. Its work stays in {record.worktree}")
+
+
+def _tell(call: Call, reply: str) -> None:
+    """A skill's text is for an agent, so a person at a terminal gets the ticket's status in its place."""
+    news, skill, _ = reply.partition(briefing.HEADING)
+    if skill and at_terminal():
+        say(news)
+        status.show(overview(Call(call.root)))
+    else:
+        say(reply)
+    if isinstance(reply, loops.Declined):
+        sys.exit(1)
 
 
 def _require_undriven(call: Call) -> None:

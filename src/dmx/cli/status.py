@@ -64,13 +64,10 @@ def show(found: Overview) -> None:
         say(f"\nWaiting for {who}.", bold=True)
     elif found.skill:
         say(f"Waiting for the agent: skill {found.skill} of loop {found.loop_name}.", bold=True)
-        say(f"`dmx skill {found.skill}` prints it.", dim=True)
+        say(f"Tell it to go on. `dmx skill {found.skill}` prints the skill.", dim=True)
     elif found.waits_for == "checks":
         say(f"Waiting for the checks of loop {found.loop_name}, which are still running.", bold=True)
     else:
-        ended = found.run and found.run.finish_message
-        say(
-            f"{ended} No loop is active."
-            if ended
-            else "No loop is active. To start one: dmx start spec DESCRIPTION"
-        )
+        ended = (found.run and found.run.finish_message) or ""
+        then = found.next_step or ("" if ended else "To start one: dmx start spec DESCRIPTION")
+        say(f"{ended} No loop is active. {then}".strip())

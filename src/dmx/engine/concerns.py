@@ -1,5 +1,6 @@
 """Changes to the checks, and other things that a person must see named before work goes on."""
 
+import difflib
 import functools
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ from dmx.hosts.git import Git, GitError
 from dmx.project import spec, tasks, tickets
 from dmx.project.tickets import SPEC, TASKS, Ticket
 from dmx.project.workspace import Workspace
+
+
+_REWRITTEN = "Approved criterion rewritten or removed: "
 
 
 @dataclass
@@ -57,7 +61,7 @@ def of_pr(ticket: Ticket, job: Job, change: str) -> list[str]:
     staged = Job(job.id, [run for run in job.runs if run.loop_name in job.rules.stages])
     seen = [event for event in staged.events("approved", "checked") if event.get("outcome") != "failure"]
     if seen and seen[-1].get("change") != change:
-        found.append(f"Code changed after it was last approved or checked ({change[:7]})")
+        found.append(f"Code changed after it was last approved or checked (content {change[:7]})")
     return _new(found + _criteria(ticket) + _abandoned(ticket), job.accepted)
 
 
@@ -92,6 +96,10 @@ def stage_state(job: Job, name: str) -> str:
     if last is None:
         return "did not run"
     return "passed" if last.passed else "is under way" if last.live else "was begun and not passed"
+
+
+def rewrite_accepted(job: Job, criterion: str) -> bool:
+    return any(f"{each} → ".startswith(f"{_REWRITTEN}{criterion} → ") for each in job.accepted)
 
 
 def newly_ticked(ticket: Ticket, baseline: Baseline) -> list[str]:
@@ -180,7 +188,11 @@ def _ticket_files(ticket: Ticket, baseline: Baseline) -> list[str]:
     found = [f"Approved task dropped: {text}" for text in tasks.dropped(baseline.tasks or [], ticket.plan)]
     criteria = [criterion.text for criterion in ticket.spec.criteria] if baseline.criteria else []
     rewritten = spec.rewritten_criteria(baseline.criteria or [], criteria)
-    return found + [f"Approved criterion rewritten or removed: {text}" for text in rewritten]
+    new = [text for text in criteria if text not in (baseline.criteria or [])]
+    for text in rewritten:
+        now = "".join(f" → {like}" for like in difflib.get_close_matches(text, new, n=1, cutoff=0.4))
+        found.append(f"{_REWRITTEN}{text}{now}")
+    return found
 
 
 def _idle_ticks(ticket: Ticket, baseline: Baseline) -> list[str]:
@@ -195,4 +207,6 @@ def _criteria(ticket: Ticket) -> list[str]:
     except DmxError:
         return []
     ran = suite.cached(ticket.ws, since=0)
-    return review.doubts(review.prove(ticket, report, ran.tests if ran else None))
+    partial = [item.get("item") for item in report["scope_items"] if item.get("verdict") == "partial"]
+    found = [f"The review found this only partly done: {str(item)[:200]}" for item in partial]
+    return found + review.doubts(review.prove(ticket, report, ran.tests if ran else None))

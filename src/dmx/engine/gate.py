@@ -1,6 +1,8 @@
 """What there is to judge where a job waits."""
 
+import textwrap
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from dmx.engine import concerns, runner, verdict
 from dmx.engine.definition import Loop
@@ -35,11 +37,16 @@ class Gate:
     token: str = ""
     """Names this gate with this content. Any change to either gives another."""
     needs_person: bool = True
+    said: str = ""
+    """The agent's own closing line."""
+    phases: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     commits: list[str] = field(default_factory=list)
     ticked: list[str] = field(default_factory=list)
     previews: list[Check] = field(default_factory=list)
     failed: list[Check] = field(default_factory=list)
+    changed_since: bool = False
+    """Whether the work has changed since those checks failed."""
     urgent: list[str] = field(default_factory=list)
     standing: list[str] = field(default_factory=list)
     uncommitted: list[str] = field(default_factory=list)
@@ -50,16 +57,24 @@ class Gate:
         return self.urgent + self.standing
 
     def text(self) -> str:
-        lines = [self.title]
-        lines += [f"FAILED {check.line()}\n{check.output}".rstrip() for check in self.failed]
+        lines = [self.title, *([f"The agent says: {self.said}"] if self.said else [])]
+        if self.changed_since:
+            lines.append("The files have changed since. Going on runs the checks again.")
+        else:
+            lines += [f"FAILED {check.line()}\n{check.output}".rstrip() for check in self.failed]
         if faults := [check for check in self.previews if check.state in ("failed", "warned")]:
             lines += [f"Would {'fail' if c.state == 'failed' else 'warn'} now, {c.line()}" for c in faults]
         elif self.previews:
-            lines.append(f"{len(self.previews)} checks would pass now.")
+            tests = [f" Tests: {check.message}." for check in self.previews if check.is_tests]
+            tests += [
+                f" Criteria: {c.message}." for c in self.previews if c.name.endswith("/criteria_proven")
+            ]
+            lines.append("".join([f"The checks would pass now ({len(self.previews)}).", *tests]))
         listed = (
+            ("Phases", self.phases),
             ("Commits", self.commits),
             ("Changed", self.files),
-            ("Ticked", [text[:60] for text in self.ticked]),
+            ("Ticked", [textwrap.shorten(text, 70, placeholder="…") for text in self.ticked]),
             ("Not committed yet; approving commits", self.uncommitted),
             ("Left out", [f"{path} ({why})" for path, why in self.left_out.items()]),
         )
@@ -89,6 +104,8 @@ def build(ticket: Ticket, job: Job) -> Gate | None:
             # The branch may have moved since the request was made.
             change = tree.change_of(ticket.ws, ticket.fork_point, tree.snapshot(ticket.ws).tree)
             gate.urgent = concerns.of_pr(ticket, job, change)
+            if "validate" in job.rules.stages and not run:
+                gate.then += " as it is. To have this code reviewed first, run the validate loop instead."
     elif run and run.status == "paused":
         gate = _of_run(ticket, job, run)
     else:
@@ -106,7 +123,7 @@ def _of_run(ticket: Ticket, job: Job, run: Run) -> Gate:
     ws, loop, snapshot = ticket.ws, job.loop(run.loop_name), tree.snapshot(ticket.ws)
     found = concerns.of_run(ticket, job, run)
     after = f" after {run.skills_completed[-1]}" if run.skills_completed else ""
-    gate = Gate(f"Loop {run.loop_name} waits at its gate{after}.", _then(run, loop), content(ticket))
+    gate = Gate(f"Loop {run.loop_name} waits at its gate{after}.", "", content(ticket))
     gate.urgent, gate.standing, gate.left_out = found.urgent, found.standing, snapshot.left_out
     gate.uncommitted = snapshot.uncommitted if commits_on_approval(ws, run) else []
     gate.files, gate.commits = _work_since(ticket, job)
@@ -118,14 +135,23 @@ def _of_run(ticket: Ticket, job: Job, run: Run) -> Gate:
         gate.title = run.finish_message or gate.title
         judged = verdict.judge(loop, run.validator_results, waivers, snapshot.code, ticket.plan.complete)
         gate.failed = judged.having("failed")
-    elif run.pass_done and not gate.urgent:
-        gate.previews = _previews(ticket, job, run, loop)
+        gate.changed_since = run.pause == "checks" and job.gate_content not in (None, gate.content)
+    else:
+        gate.previews = _previews(ticket, job, run, loop) if run.pass_done else []
+        if (skill := "".join(run.skills_completed[-1:])) != "commit":
+            gate.said = " ".join(run.skill_outputs.get(skill, "").split())[:300]
+        if any(validator.tool == "check_plan_complete" for validator in loop.validators):
+            gate.phases = [phase.title for phase in ticket.plan.phases if phase.open]
+    gate.then = _then(run, loop, [check for check in gate.previews if check.state == "failed"])
     return gate
 
 
 def _previews(ticket: Ticket, job: Job, run: Run, loop: Loop) -> list[Check]:
     """The checks that cost nothing to run now."""
     ws, asked = ticket.ws, runner.request(ticket, job, run, loop)
+    if run.events:
+        # Tests that were started early, and have failed since, are worth seeing before approving.
+        asked["loop_context"]["started_at"] = datetime.fromisoformat(run.events[-1]["at"]).timestamp()
     quick = [
         each
         for each in loop.validators
@@ -133,14 +159,17 @@ def _previews(ticket: Ticket, job: Job, run: Run, loop: Loop) -> list[Check]:
     ]
     results = [runner.run_one(ticket, each, asked) for each in quick]
     cheap = replace(loop, validators=tuple(quick))
-    return verdict.judge(cheap, results, job.events("waived"), tree.snapshot(ws).code).checks
+    last_pass = not loop.repeat_until or ticket.plan.complete
+    return verdict.judge(cheap, results, job.events("waived"), tree.snapshot(ws).code, last_pass).checks
 
 
-def _then(run: Run, loop: Loop) -> str:
+def _then(run: Run, loop: Loop, failing: list[Check]) -> str:
     if run.pause == "rework" and run.rework:
         return f"loop {run.rework['loop']} works through the new phase “{run.rework['phase']}”."
     if not run.pass_done:
         return f"skill {run.skills[run.current_skill_index]}."
+    if failing and loop.rework and all(check.reworkable for check in failing):
+        return f"the checks run, and what fails goes back to loop {loop.rework.loop} as a new phase."
     steps = [validator.tool for validator in loop.validators]
     ending = f"loop {following}" if (following := loop.chains.get("success")) else "the end"
     return ", ".join([*steps, f"the next pass or {ending}" if loop.repeat_until else ending]) + "."
@@ -150,20 +179,27 @@ def _work_since(ticket: Ticket, job: Job) -> tuple[list[str], list[str]]:
     """The files and commits that came since the last approval."""
     ws, baseline = ticket.ws, job.baseline
     old, head = baseline.tree or ticket.fork_point, baseline.head or ticket.fork_point
-    records = [f":(exclude,literal){ws.prefix}.dmx/{name}" for name in ("jobs", tickets.NOTES)]
-    args = ("-r", "-z", "--numstat", "--no-renames", old or "", tree.snapshot(ws).tree, "--", *records)
-    rows = [row.split("\t", 2) for row in (ws.git.ask("diff-tree", *args) or "").split("\0") if row]
-    changed = [
-        path.removeprefix(ws.prefix)
-        + (f" +{added}" if added not in "-0" else "")
-        + (f" -{gone}" if gone not in "-0" else "")
-        for added, gone, path in rows
-    ]
+    changed = _changed_files(ws, old) if old else []
     if not head or head == ws.head:
         return changed, []
+    older = [f"^{commit}" for commit in (head, ticket.fork_point) if commit]
     own = ("--invert-grep", "--fixed-strings", "--grep=chore(dmx):")
-    log = ws.git.ask("log", "--first-parent", "--reverse", "--format=%h %s", *own, f"{head}..HEAD", "--")
+    log = ws.git.ask("log", "--first-parent", "--reverse", "--format=%h %s", *own, "HEAD", *older, "--")
     return changed, (log or "").splitlines()
+
+
+def _changed_files(ws: Workspace, old: str) -> list[str]:
+    out = ws.git.ask("diff-tree", "-r", "-z", "--numstat", "--find-renames", old, tree.snapshot(ws).tree)
+    fields, found = iter((out or "").split("\0")[:-1]), []
+    for row in fields:
+        added, gone, path = row.split("\t", 2)
+        names = [name.removeprefix(ws.prefix) for name in ([path] if path else [next(fields), next(fields)])]
+        sizes = [f"{sign}{count}" for sign, count in (("+", added), ("-", gone)) if count not in ("0", "-")]
+        names = [name for name in names if not name.startswith((".dmx/jobs/", f".dmx/{tickets.NOTES}"))]
+        # dmx itself moves the spec and the tasks to and from the job folder.
+        if names and (sizes or path or len(names) == 2):
+            found.append(" ".join([" → ".join(names), *sizes]))
+    return found
 
 
 def _cut(items: list[str], limit: int) -> list[str]:

@@ -43,7 +43,8 @@ class Session:
             return f"this repo has no commits, and the loop branches from {ws.base}. Commit and push first."
         if loop.require_branch and not ws.on_base:
             here = ws.branch or "a detached HEAD"
-            return f"it starts from {ws.base}, and this is {here}. Switch to {ws.base} first."
+            review = " For review comments on this PR: edit here, then commit." if self.job.pr else ""
+            return f"it starts from {ws.base}, and this is {here}. Switch to {ws.base} first.{review}"
         return None
 
     def promote(self) -> None:
@@ -116,9 +117,11 @@ class Session:
         machine.finish_pass(job, run, machine.Finding(judged, results, more_to_do, content, self.refusal))
         if run.rework and run.rework["round"] != rounds:
             self._add_phase(run.rework["phase"], judged.having("failed"))
-        if run.status != "paused":
+        if run.status == "paused":
+            job.gate_content = gate.content(self.ticket)
+        else:
             concerns.begin_pass(self.ticket, job)
-            tests = [check.message for check in judged.having("passed") if check.name.endswith("/tests_pass")]
+            tests = [check.message for check in judged.having("passed") if check.is_tests]
             self.news.append(" ".join([run.finish_message or "", *(f"Tests: {said}" for said in tests)]))
             self.news += [f"FAILED {check.line()}" for check in judged.having("failed")]
         self.news += [
@@ -126,7 +129,10 @@ class Session:
         ]
 
     def _add_phase(self, title: str, failed: list[verdict.Check]) -> None:
-        items = [(f"Fix {check.line(0).splitlines()[0]}", check.findings[:10]) for check in failed]
+        items = [
+            (f"Fix what {check.name.rpartition('/')[2]} found", check.findings[:10] or [check.message])
+            for check in failed
+        ]
         text = tasks.without_phase(self.ticket.text(tickets.TASKS) or "", title)
         self.ticket.write(self.ticket.path(tickets.TASKS), tasks.with_phase(text, title, items))
         if self.job.live and self.job.live.rework_parent:

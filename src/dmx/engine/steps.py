@@ -126,7 +126,7 @@ def reject(session: Session, reason: str, **person: str) -> None:
     job = session.job
     if not reason.strip():
         raise DmxError("Give a reason: it is the feedback that the skill is redone with.")
-    if job.request and not job.live:
+    if job.request and not (job.live and job.live.skill):
         job.request = None
     else:
         runner.stop(job.checking)

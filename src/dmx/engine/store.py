@@ -97,6 +97,8 @@ def _load(ws: Workspace, job_id: str, notices: list[str]) -> Job:
     job = _read_ledger(ws, job_id, notices)
     if job is None:
         job = Job(job_id)
+        if ws.on_work_branch and not job.pending and not tickets.bound_job(ws):
+            tickets.Ticket(ws, job_id).take_over()
     elif job.id != job_id and job_id != "_pending-":
         _take_id(ws, job, job_id)
     notices += [

@@ -21,6 +21,10 @@ class Check:
     output: str = ""
     reworkable: bool = True
 
+    @property
+    def is_tests(self) -> bool:
+        return self.name.endswith("/tests_pass")
+
     def line(self, findings: int = 10) -> str:
         more = len(self.findings) - findings
         listed = self.findings[:findings] + [f"and {more} more"] * (more > 0)

@@ -23,6 +23,8 @@ class Proof:
     tests: dict[str, bool] = field(default_factory=dict)
     """Each test named for it, and whether this branch added or changed that test."""
     note: str = ""
+    by_agent: bool = False
+    """Whether it is manual on the agent's word, and not the spec's."""
 
 
 def load(ticket: Ticket) -> dict[str, Any]:
@@ -40,6 +42,12 @@ def load(ticket: Ticket) -> dict[str, Any]:
         items = report.setdefault(key, []) if key == "criteria" else report.get(key)
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             raise DmxError(f"{where} needs `{key}`: a list of objects, which may be empty.")
+    for item in report["scope_items"]:
+        item["verdict"] = str(item.get("verdict")).strip(" .").lower()
+        if item["verdict"] not in ("covered", "partial", "missing"):
+            raise DmxError(
+                f"{where}: a verdict is covered, partial or missing, not {item['verdict'][:40]!r}."
+            )
     return report
 
 
@@ -50,7 +58,9 @@ def prove(ticket: Ticket, report: dict[str, Any], results: dict[str, str] | None
     proofs = []
     for criterion in ticket.spec.criteria:
         keys = (str(criterion.number), f"AC{criterion.number}", criterion.text)
-        claims = [claim for claim in report["criteria"] if str(claim.get("criterion")) in keys]
+        claims = [
+            claim for claim in report["criteria"] if str(claim.get("criterion")).removesuffix(".0") in keys
+        ]
         named = [str(test) for claim in claims for test in _as_list(claim.get("tests"))]
         excuse = next((str(claim["manual"]) for claim in claims if claim.get("manual")), "")
         proof = Proof(criterion.number, criterion.text, "proven" if results is not None else "unproven")
@@ -60,7 +70,8 @@ def prove(ticket: Ticket, report: dict[str, Any], results: dict[str, str] | None
             if bad := sorted(set(found.values()) - {"passed"}) or ([] if found else ["did not run"]):
                 proof.status, proof.note = "failed", f"{test}: {' and '.join(bad)}"
         if not named and (criterion.manual or excuse):
-            proof.status, proof.note = "manual", "" if criterion.manual else excuse
+            proof.status, proof.note = "manual", excuse
+            proof.by_agent = not criterion.manual
         elif not named and results is not None:
             proof.status, proof.note = "failed", "the report names no test for it"
         proofs.append(proof)
@@ -72,10 +83,10 @@ def doubts(proofs: list[Proof]) -> list[str]:
     found = [
         f"The agent marked criterion {proof.number} as manual: {proof.note[:200]}"
         for proof in proofs
-        if proof.status == "manual" and proof.note
+        if proof.by_agent
     ]
     tests = [is_new for proof in proofs for is_new in proof.tests.values()]
-    if tests and not any(tests):
+    if tests and not any(tests) and all(proof.status != "failed" for proof in proofs):
         found.append("No criterion has a test that this branch added or changed")
     return found
 

@@ -1,5 +1,6 @@
 """The exact content that a gate or a check saw."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from dmx.evidence import litter, masking
 from dmx.project.workspace import Workspace, digest
 
 MAX_SCANNED_BYTES = 2_000_000
+MAX_NEW_FILE_BYTES = 100_000_000
 _POSITIONS = re.compile(rb"^(@@ .*|index .*)\n", re.MULTILINE)
 
 
@@ -57,6 +59,12 @@ def secret_at(path: Path) -> str | None:
         return masking.secret_in(file.read(MAX_SCANNED_BYTES))
 
 
+def _size(path: Path) -> int:
+    with contextlib.suppress(FileNotFoundError):
+        return path.lstat().st_size
+    return 0
+
+
 def _take(ws: Workspace) -> Snapshot:
     is_litter = litter.known(ws)
     changed, left_out = [], {}
@@ -65,6 +73,8 @@ def _take(ws: Workspace) -> Snapshot:
             continue
         if is_litter(path, is_new):
             left_out[path] = "written while the tests ran"
+        elif is_new and _size(ws.top / path) > MAX_NEW_FILE_BYTES:
+            left_out[path] = "is over 100 MB"
         elif is_new and masking.is_secret_file(path):
             left_out[path] = "may hold secrets"
         elif is_new and not litter.is_source(path) and (kind := secret_at(ws.top / path)):

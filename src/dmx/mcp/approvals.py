@@ -6,6 +6,7 @@ from typing import Any
 from mcp import types
 
 from dmx.engine.gate import Approval, Gate
+from dmx.mcp.tools import sendable
 from dmx.operations import loops
 from dmx.operations.call import Call
 
@@ -37,8 +38,10 @@ def command_text(call: Call, codes: Codes) -> str:
     gate = loops.peek(call)
     if gate is None:
         return "Nothing waits for approval. Call loop_status and follow its reply."
-    edits = f" That includes the changes to {', '.join(gate.uncommitted[:20])}." if gate.uncommitted else ""
-    return f'I approve.{edits} Call loop_continue with approval="{codes.issue(gate)}" and follow its reply.'
+    # The person sees this text, so it names what their word covers, whatever the agent relayed.
+    covered = [f"committing {', '.join(gate.uncommitted[:20])}"] * bool(gate.uncommitted) + gate.concerns[:20]
+    call_it = f'Call loop_continue with approval="{codes.issue(gate)}" and follow its reply.'
+    return "\n".join([f"I approve: {gate.title}", *(f"- {each}" for each in covered), call_it])
 
 
 def form(gate: Gate) -> types.ElicitRequestFormParams:
@@ -51,7 +54,7 @@ def form(gate: Gate) -> types.ElicitRequestFormParams:
         fields["waive"] = {"type": "string", "title": "Check to waive", "enum": [c.name for c in gate.failed]}
         fields["waive_reason"] = {"type": "string", "title": "Why waive it? The PR shows this."}
     schema = {"type": "object", "properties": fields, "required": ["approve"]}
-    return types.ElicitRequestFormParams(message=gate.text(), requested_schema=schema)
+    return types.ElicitRequestFormParams(message=sendable(gate.text()), requested_schema=schema)
 
 
 def answer(call: Call, token: str, result: types.ElicitResult) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from dmx.engine import store
 from dmx.engine.state import Run
 from dmx.hosts import files
 from dmx.operations.call import Call
@@ -12,6 +13,7 @@ from dmx.project.tickets import SPEC, TASKS, Ticket
 from dmx.project.workspace import digest
 
 MAX_INLINE_CHARS = 3_000
+HEADING = "# Loop "
 ENDED_BY = {"commit": "commit", "quick-change": "commit", "create-pr": "open_pr", "prune-jobs": "prune_jobs"}
 """The skills that a mechanic ends."""
 
@@ -21,7 +23,7 @@ def in_loop(call: Call, ticket: Ticket, run: Run) -> str:
     skill = skills.load(ticket.ws.lookup, run.skill or "")
     first = {skill.arguments[0].name: run.description} if skill.arguments and run.description else None
     text = skill.text(first).strip()
-    parts = [f"# Loop {run.loop_name}: skill {skill.name}"]
+    parts = [f"{HEADING}{run.loop_name}: skill {skill.name}"]
     parts.append(
         text if _is_new(call, text) else "As before. If you no longer have its text, call loop_status."
     )
@@ -31,7 +33,8 @@ def in_loop(call: Call, ticket: Ticket, run: Run) -> str:
         parts.append(f"Open in memory:\n- {items[:MAX_INLINE_CHARS]}")
     if run.feedback:
         parts.append(
-            f"REDO: your last attempt was sent back. Fix that work, and start nothing new.\n{run.feedback}"
+            "REDO: this was sent back. Revise that work, and start nothing new. The feedback overrules the "
+            f"text above; if it changes what the spec or plan says, correct them too:\n{run.feedback}"
         )
     if not (run.feedback and skill.name.startswith("implement-")):
         parts.append(facts(skill.name, ticket))
@@ -87,9 +90,14 @@ def _task(ticket: Ticket) -> str:
 
 
 def _tests(ticket: Ticket) -> str:
-    from dmx.evidence import runners
+    from dmx.evidence import environment, runners
 
-    command = runners.detect(ticket.ws.root, ticket.ws.settings.test_command)
+    ws = ticket.ws
+    command = runners.detect(ws.root, ws.settings.test_command)
+    # dmx runs it in the project's virtual environment, which the agent's shell may not have activated.
+    venv = environment.project_env(ws.root, ws.env).get("VIRTUAL_ENV")
+    if command and venv and (own := Path(venv, environment.SCRIPTS, command.split()[0])).is_file():
+        command = command.replace(own.name, ws.show(own) if own.is_relative_to(ws.root) else str(own), 1)
     return (
         f"Tests: `{command}`"
         if command
@@ -105,6 +113,28 @@ def _report(ticket: Ticket) -> str:
     listed = [f"{criterion.number}. {criterion.text}" for criterion in ticket.spec.criteria]
     lines = [f"Report: {ticket.ws.show(ticket.report_path)}. HEAD: {ticket.ws.head}"]
     return "\n".join(lines + (["Criteria:", *listed] if listed else ["The spec has no criteria."]))
+
+
+def _feedback(ticket: Ticket) -> str:
+    events = [event for run in store.read_runs(ticket.folder) for event in run.events]
+    reasons = [str(event.get("reason"))[:300] for event in events if event.get("event") == "rejected"]
+    return "\n- ".join(
+        ["The user's feedback so far, which spec and code must both reflect:", *reasons[-5:]]
+    ) * bool(reasons)
+
+
+def _renewal(ticket: Ticket) -> str:
+    if not (ticket.folder / "pr.md").exists():
+        return ""
+    return "The PR is open. If its review changed behaviour, first bring the spec's criteria up to date."
+
+
+def _earlier_pr(ticket: Ticket) -> str:
+    path = ticket.folder / "pr.md"
+    return (
+        f"This replaces the text in {ticket.ws.show(path)}: keep it, and add what changed since."
+        * path.exists()
+    )
 
 
 def _open_items(ticket: Ticket) -> str:
@@ -128,10 +158,13 @@ def _titles(ticket: Ticket) -> str:
     """The titles of merged PRs, as GitHub leaves them in squash and merge commits."""
     ws = ticket.ws
     tip = ws.tip(ticket.target)
-    log = tip and ws.git.ask("log", "--first-parent", "-30", "-z", "--format=%s%n%b", tip, "--")
-    found = (
-        re.match(r"Merge pull request #.*\n(.+)|(.+) \(#\d+\)\n", each) for each in (log or "").split("\0")
+    log = tip and ws.git.ask("log", "--first-parent", "-30", "-z", "--format=%s%n%b%n%an", tip, "--")
+    by_people = (
+        each
+        for each in (log or "").split("\0")
+        if not re.search(r"\[bot\]|dependabot|renovate|\(deps|^Bump ", each)
     )
+    found = (re.match(r"Merge pull request #.*\n(.+)|(.+) \(#\d+\)\n", each) for each in by_people)
     titles = [(each[1] or each[2])[:100] for each in found if each][:3]
     key = f" (this ticket is {ticket.spec.ticket})" if ticket.spec.ticket else ""
     return f"Title it like these{key}: {' / '.join(titles)}" if titles else ""
@@ -157,12 +190,13 @@ _FACTS: dict[str, tuple[Callable[[Ticket], str], ...]] = {
     "plan": (_files, _memory, _tests),
     "implement-next-phase": (_files, _tests, _phase),
     "implement-next-task": (_files, _tests, _task),
-    "validate": (_files, _diff, _report),
-    "create-pr": (_diff, _open_items, _titles, _template),
+    "validate": (_files, _renewal, _diff, _report, _feedback),
+    "create-pr": (_diff, _open_items, _earlier_pr, _titles, _template),
     "draft-pr-description": (_diff, _titles, _template),
     "create-branch": (_memory,),
     "derive-ticket": (_loose_work,),
     "hotfix": (_tests,),
+    "quick-change": (_tests,),
     "review": (_target, _memory),
     "secure": (_target,),
     "test": (_tests,),

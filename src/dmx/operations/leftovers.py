@@ -1,6 +1,5 @@
 """What deepmodel-dmx left in a project that has no effect under this dmx."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from pathlib import Path
 from dmx.errors import DmxError
 from dmx.hosts import files
 from dmx.operations.findings import Finding, line_of
-from dmx.project import names, settings, spec, tickets
+from dmx.project import settings, spec, tickets
 from dmx.project.workspace import Workspace
 
 _KEYS = {
@@ -26,10 +25,9 @@ _VARIABLES = {
     "DMX_SKILLS_DIR": "skills to .dmx/skills/",
     "DMX_RULES_DIR": "rules to a shared source's rules/",
 }
-_RUNS = "*-*-*-*-*-*.json"
 _TOOLS = re.compile(
     r"\b(snapshot_loop_for_pr|detect_invoking_ide|setup_ide_rules|update_shared_sources|migrate_dmx_layout"
-    r"|prune_jobs|get_context|detect_components|add_component|mark_learnings_folded|check_setup"
+    r"|get_context|detect_components|add_component|mark_learnings_folded|check_setup"
     r"|ticket_destination|rework_loop)\b"
 )
 
@@ -43,7 +41,6 @@ def in_files(ws: Workspace) -> Iterator[Finding]:
         path = tickets.Ticket(ws, job_id).path(tickets.SPEC)
     except DmxError:
         return  # The audit of the settings or of the ticket's files names it.
-    yield from _unseen_jobs(ws, job_id)
     text = _text(path)
     for key, value in spec.frontmatter(text).items():
         if key in _SPEC_KEYS and value.strip("[] "):
@@ -80,29 +77,3 @@ def _components(ws: Workspace) -> Iterator[Finding]:
             "Run `dmx init --workspace-root FOLDER` to make it a project of its own, or move its files up "
             "into .dmx/. Then delete this folder.",
         )
-
-
-def unseen_job(ws: Workspace, job_id: str) -> Path | None:
-    """The job folder that has this branch's name as it is, where dmx spells that name another way."""
-    folder = ws.dmx / "jobs" / (ws.branch or job_id)
-    return folder if ws.branch not in (None, job_id) and any(folder.glob(_RUNS)) else None
-
-
-def _unseen_jobs(ws: Workspace, job_id: str) -> Iterator[Finding]:
-    """deepmodel-dmx names a job folder after its branch as it is, so a slash nests folders."""
-    jobs = ws.dmx / "jobs"
-    here = unseen_job(ws, job_id)
-    for folder in {path.parent for path in jobs.glob(f"*/*/**/{_RUNS}")} | ({here} if here else set()):
-        branch = folder.relative_to(jobs).as_posix()
-        live = any(map(_is_live, folder.glob(_RUNS)))
-        problem = f"dmx does not look in this folder, so the runs of branch {branch} are not seen."
-        move = f"move its files to .dmx/jobs/{job_id if folder == here else names.job_id(branch)}"
-        remedy = f"To resume the live one, {move}." if live else f"They have ended. To see them, {move}."
-        yield Finding("error" if live else "warning", ws.show(folder), 1, problem, remedy)
-
-
-def _is_live(path: Path) -> bool:
-    try:
-        return json.loads(_text(path))["status"] not in ("complete", "failed")
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return False

@@ -28,6 +28,8 @@ class Overview:
     gate: Gate | None
     run: Run | None
     notices: list[str]
+    next_step: str | None
+    """For a ticket with no active loop, what comes next."""
 
 
 def overview(call: Call) -> Overview:
@@ -64,4 +66,21 @@ def _of(session: sessions.Session, notices: list[str]) -> Overview:
         gate=gate,
         run=run,
         notices=notices,
+        next_step=next_step(session),
     )
+
+
+def next_step(session: sessions.Session) -> str | None:
+    job, ticket = session.job, session.ticket
+    if job.live or not session.ws.on_work_branch:
+        return None
+    if job.pr and job.pr.get("change") not in (None, session.content()["change"]):
+        step = "run the validate loop" if "validate" in job.rules.stages else "run create-pr"
+        return f"The code has changed since the PR's evidence. Commit it, then {step}, which updates the PR."
+    if job.pr:
+        return "For review comments, edit on this branch and commit. After the merge, run close-ticket."
+    if not ticket.spec.criteria:
+        return None
+    skill = "plan" if not ticket.plan.tasks else "implement-next-phase" if ticket.plan.open else "validate"
+    reviewed = skill == "validate" and ticket.report_path.exists()
+    return f"Next for this ticket: {'create-pr' if reviewed else skill}."

@@ -11,6 +11,7 @@ from dmx.evidence import review, suite, tree
 
 START, END = "<!-- dmx:evidence -->", "<!-- /dmx:evidence -->"
 _LISTED = 40
+_SPECIAL = re.compile(r"([\\`*\[\]<>|@])")
 
 
 def with_evidence(body: str, session: Session) -> str:
@@ -50,8 +51,9 @@ def criteria_table(proofs: list[review.Proof]) -> list[str]:
 
 
 def plain(text: str) -> str:
-    """Text that stays text in Markdown, on one line."""
-    return re.sub(r"([\\`*\[\]<>|@])", r"\\\1", " ".join(text.split())[:400])
+    """Text that stays text in Markdown, on one line. Its code spans are kept."""
+    parts = re.split(r"(?<!`)`([^`]+)`(?!`)", " ".join(text.split())[:400])
+    return "".join(_code(part) if at % 2 else _SPECIAL.sub(r"\\\1", part) for at, part in enumerate(parts))
 
 
 def _code(text: str) -> str:
@@ -73,29 +75,32 @@ def _stages(session: Session) -> list[str]:
     for name in names:
         if name not in own:
             by_state.setdefault(concerns.stage_state(job, name), []).append(name)
-    said = (
-        f"{', '.join(names)} {state if state == 'passed' else f'**{state}**'}"
-        for state, names in by_state.items()
-    )
+    # A job that took a shorter way to its PR, such as the quick loop, owed none of the other stages.
+    owed = not job.rules.stages or any(name in job.rules.stages for name in by_state.get("did not run", []))
+    words = {"passed": "passed"} | ({} if owed else {"did not run": "did not run (not part of this loop)"})
+    said = [f"{', '.join(names)} {words.get(state, f'**{state}**')}" for state, names in by_state.items()]
+    said = sorted(said, key=lambda words: not words.endswith(" passed"))
+    if rounds := sum(bool(run.rework_parent) for run in job.runs):
+        said.append(f"rounds of rework: {rounds}")
     return [f"- Stages: {'; '.join(said)}"] if by_state else []
 
 
 def _checks(job: Job) -> list[str]:
     latest = {run.loop_name: run for run in job.runs if run.passed and run.loop_name in job.rules.loops}
-    states: dict[str, str] = {}
+    checks: dict[str, verdict.Check] = {}
     for name, run in latest.items():
         code = next((event["code"] for event in reversed(run.events) if event["event"] == "checked"), "")
         if rules.PR_SKILL not in run.skills:
-            for check in verdict.judge(
-                job.loop(name), run.validator_results, job.events("waived"), code
-            ).checks:
-                states[check.name] = (
-                    check.state if check.state == "passed" else f"{check.state}: {check.message}"
-                )
-    tools = Counter(name.partition("/")[0] for name, state in states.items() if state == "passed")
+            judged = verdict.judge(job.loop(name), run.validator_results, job.events("waived"), code)
+            checks |= {check.name: check for check in judged.checks}
+    tools = Counter(name.partition("/")[0] for name, check in checks.items() if check.state == "passed")
     opinion = {"spec_adherence": " (scope, regressions and edge cases are the model's opinion)"}
     passed = ", ".join(f"{tool}{opinion.get(tool, '')}" for tool in tools)
-    others = [plain(f"{name} {state}") for name, state in states.items() if state != "passed"]
+    others = [
+        plain("; ".join([f"{check.name} {check.state}: {check.message}", *check.findings]))
+        for check in checks.values()
+        if check.state != "passed"
+    ]
     return [f"- Checks: {tools.total()} passed, from {passed}"] * bool(tools) + _listed("Not passed", others)
 
 

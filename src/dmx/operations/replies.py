@@ -10,7 +10,7 @@ from dmx.engine import steps
 from dmx.engine.gate import Gate
 from dmx.engine.session import Session
 from dmx.errors import DmxError
-from dmx.operations import briefing, leftovers
+from dmx.operations import briefing, overview
 from dmx.operations.call import Call
 
 _rules_looked_at: set[Path] = set()
@@ -47,10 +47,10 @@ def standing(call: Call, session: Session) -> str:
         now = f"The checks of loop {run.loop_name} are still running. {_ask_again(call)}"
     elif job.runs and not session.news:
         now = f"{job.runs[-1].finish_message or ''} No loop is active.".lstrip()
-    elif not job.runs and (folder := leftovers.unseen_job(call.ws, job.id)):
-        now = f"No loop is active, but {call.ws.show(folder)} holds older runs: see `dmx check`."
     else:
         now = "No loop is active."
+    if step := overview.next_step(session):
+        now += f" {step}"
     return "\n".join([*_reminder(call), *session.news, now])
 
 
@@ -75,17 +75,22 @@ def _ask_again(call: Call) -> str:
 
 def _next_at(call: Call, session: Session, opened: Gate) -> str:
     run = session.job.live
-    fixable = bool(opened.failed) and not (run and run.pause == "rework")
+    fixable = any(not check.name.endswith("/qa_answered") for check in opened.failed)
+    fixable = fixable and not (opened.changed_since or (run and run.pause == "rework"))
     if call.client is None:
         return ("Fix the cause, then " if fixable else "To approve, ") + "run `dmx continue` in a terminal."
     if not opened.needs_person:
-        return "Fix the cause, not the check, then call loop_continue."
+        return "Fix the cause, not the check, then call loop_continue." if fixable else "Call loop_continue."
     if command := call.command("loop-continue"):
-        how = f"They approve with {command}."
+        how = f"They approve with {command}, or say what to change (loop_reject)."
     elif call.dialog:
         how = "When they say to go on, call loop_continue, which asks them."
     else:
         how = "They approve with `dmx continue` in a terminal; then call loop_status."
     lead = "Fix the cause, not the check. Then show" if fixable else "Show"
-    waive = " Only they can waive a check, with `dmx continue --waive`." if opened.failed else ""
+    waive = " Only they can waive a check, with `dmx continue --waive`." if fixable else ""
+    if any(
+        c.name.endswith("/qa_answered") and c.state == "failed" for c in (*opened.failed, *opened.previews)
+    ):
+        waive += " The spec's questions are theirs to answer, in the file or to you."
     return f"{lead} this to the user and stop. {how}{waive}"

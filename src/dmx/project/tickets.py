@@ -48,6 +48,14 @@ def _meta(path: Path) -> dict[str, str]:
     return spec.frontmatter(files.read_text(path) or "")
 
 
+def _start_of(path: Path) -> bytes | None:
+    """A file past the limit is refused where it is parsed, so the rest of it counts for nothing."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return file.read(files.MAX_TEXT_BYTES + 1)
+
+
 def _job_of_spec(meta: dict[str, str]) -> str:
     named = meta.get("job") or meta.get("ticket", "")
     return names.job_id(meta["branch"]) if named.lower() in ("", "none", "unknown") else _flat(named)
@@ -118,6 +126,13 @@ class Ticket:
             self._move(self.ws.dmx / name, self.ws.dmx / "jobs" / owner / name)
         self._drop_stale_mark()
 
+    def take_over(self) -> None:
+        """Move in the files of a job folder that deepmodel-dmx named after the branch as it is spelt."""
+        old = self.ws.dmx / "jobs" / (self.ws.branch or self.job_id)
+        if old != self.folder and _meta(old / SPEC).get("branch") in (None, self.ws.branch):
+            for path in filter(Path.is_file, list(old.glob("*"))):
+                self._move(path, self.folder / path.name)
+
     def bring_home(self) -> None:
         """Put this job's files at the root, where users' own skills and validators open them."""
         if self.path(SPEC).exists():
@@ -159,7 +174,7 @@ class Ticket:
     def content(self) -> str:
         """A hash of the ticket's files, wherever they are."""
         paths = (self.path(SPEC), self.path(TASKS), self.report_path)
-        return digest(*(path.read_bytes() if path.is_file() else None for path in paths))
+        return digest(*map(_start_of, paths))
 
     def open_items(self) -> list[str]:
         texts = (files.read_text(folder / NOTES) for folder in (self.ws.dmx, self.folder))

@@ -171,7 +171,7 @@ def _criteria_kept(branch: Branch, claim: Claim, run: Run, report: Report) -> No
     commits = ws.git.run("rev-list", f"{branch.fork}..{branch.head}", "--", f":(literal){record}").split()
     then = parsed(branch.spec_at(commits[-1], job_id)).criteria if commits else []
     lost = spec.rewritten_criteria([each.text for each in then], [c.text for c in claim.ticket.spec.criteria])
-    if lost := [text for text in lost if not any(each.endswith(f": {text}") for each in claim.job.accepted)]:
+    if lost := [text for text in lost if not concerns.rewrite_accepted(claim.job, text)]:
         reason = f"Criteria were rewritten or removed after loop {run.loop_name} passed."
         report.fail(Problem("stale", reason, renewal(claim), lost))
 

@@ -84,7 +84,7 @@ class Report:
         approvals = ", ".join(f"{count} {channel}" for channel, count in self.approvals.items())
         return [
             f"Rules: {rules}",
-            f"Stages: {stages or 'none claimed'}",
+            f"Stages: {stages or 'none claimed, so only the tests were run, and no criterion was checked'}",
             f"Approvals: {approvals or 'none'}",
             *(f"Reran {name}: {said}" for name, said in self.checks.items()),
         ]
