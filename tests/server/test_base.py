@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from starlette.testclient import TestClient
 from support.team import DMX, Postgres, TeamServer, bearer, free_port
 
-from dmx.cli import server as commands
+from dmx.cli import admin as commands
 from dmx.errors import DmxError
 from dmx.gateway import tables as gateway_tables
 from dmx.server import database, logs, people, settings

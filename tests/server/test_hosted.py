@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import socket
 
 import httpx2
 import pytest
@@ -93,6 +94,32 @@ def test_a_token_starts_follows_and_cancels_a_run(server):
     assert "is cancelled" in call(server, "cancel_run", run=1)
     assert call(server, "run_status", run="1") == "ERROR `run` must be of type integer."
     assert server.http.post("/mcp", content=b"x" * 1_000_001, headers=bearer(server.token)).status_code == 413
+
+
+def test_streamable_http_as_the_specification_has_it(server):
+    headers = bearer(server.token) | {"accept": "application/json, text/event-stream"}
+
+    def post(path="/mcp", **message):
+        return server.http.post(path, json={"jsonrpc": "2.0", **message}, headers=headers)
+
+    assert post(method="notifications/initialized").status_code == 202
+    assert post("/mcp/", id=1, method="ping").json()["result"] == {}
+    unknown = post(id=1, method="tools/call", params={"name": "get_rule"}).json()["error"]
+    assert unknown["code"] == -32602 and "get_rules" in unknown["message"]
+    for method in ("GET", "DELETE"):
+        refused = server.http.request(method, "/mcp", headers=headers)
+        assert (refused.status_code, refused.headers["allow"]) == (405, "POST")
+    assert "invalid_token" in server.http.post("/mcp", headers=bearer("old")).headers["www-authenticate"]
+
+
+@pytest.mark.full
+def test_a_source_that_hangs_holds_up_neither_calls_nor_a_stop(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        source = f"git::https://127.0.0.1:{silent.getsockname()[1]}/rules.git?ref=main"
+        settings = {"shared_sources": [{"name": "team", "source": source}]}
+        with TeamServer(tmp_path / "data", settings, {"no_proxy": "*"}) as server:
+            assert call(server, "list_runs", server.add_user("ann")) == "Repos: none.\nNo runs."
+            assert "were not fetched" not in server.log() and server.stop() == 0
 
 
 @pytest.mark.full

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from support.fake_github import FakeGitHub
 from support.gateway import KEYS, MESSAGES, settled
 from support.provider import Provider, whole
 from support.repos import git
@@ -59,6 +60,31 @@ def test_cost_falls_to_ticket_loop_and_skill_and_a_spent_budget_waits(tmp_path):
             used = git(origin, "show", f"{done.branch}:token.txt")[::-1]
             assert used.startswith("dmxr_")
             assert server.http.post(MESSAGES, json={}, headers=bearer(used)).status_code == 401
+
+
+def test_the_pr_gives_all_that_the_ticket_has_cost(tmp_path):
+    with Provider() as provider, FakeGitHub() as hub:
+        provider.reply = whole(REPLY)
+        providers = [{"format": "anthropic", "base_url": provider.url, "api_key_env": "ANTHROPIC_KEY"}]
+        with TeamServer(tmp_path / "data", {"gateway": {"providers": providers}}, KEYS | hub.env) as server:
+            token = server.add_user("ann")
+            hub.bare = add_short_repo(
+                server, tmp_path / "shop", {"agent.py": ASKING + AGENT}, github="acme/shop"
+            )
+            for ticket in ("gh-7", "gh-8"):
+                named = bearer(token) | {"x-dmx-repo": "shop", "x-dmx-ticket": ticket}
+                asked = {"model": "claude-haiku-4-5", "max_tokens": 100, "messages": []}
+                assert server.http.post(MESSAGES, json=asked, headers=named).status_code == 200
+            earlier = server.runs.start(ANN, "shop", "add tea", "short", issue=7).id
+            server.wait_for_run(earlier, "waiting")
+            server.runs.cancel(ANN, earlier)
+            run = server.runs.start(ANN, "shop", "add tea", "short", issue=7).id
+            approve(server, run)
+            server.wait_for_run(run, "done")
+            [pull] = hub.pulls.values()
+            assert [line for line in pull["body"].splitlines() if "Cost" in line] == [
+                "- Cost of the ticket: $2.00 (metered by the gateway), 2,000,000 tokens in 4 requests"
+            ]
 
 
 def test_claude_code_works_in_the_sandbox_through_the_gateway(agents, tmp_path):

@@ -6,6 +6,7 @@ import subprocess
 
 import psutil
 import pytest
+from sqlalchemy import URL, create_engine, text
 from support.fake_github import FakeGitHub
 from support.repos import commit, git
 from support.server_runs import AGENT, ANN, FILES, UNCONFINED, add_short_repo, approve, branches, start
@@ -13,6 +14,7 @@ from support.team import DMX, Postgres, TeamServer, bearer, wait_for
 
 from dmx.server import audit
 from dmx.server.access import Refusal
+from dmx.server.runs.worker import default_id
 
 HANG = """\
 pathlib.Path({mark!r}).write_text(str(os.getpid()))
@@ -160,6 +162,40 @@ def test_a_restart_in_the_middle_of_a_step_leaves_no_agent_and_loses_no_run(tmp_
         server.start()
         approve(server, run)
         server.wait_for_run(run, "done")
+
+
+@pytest.mark.full
+def test_ended_runs_leave_only_the_work_that_is_nowhere_else(tmp_path):
+    settings = {"runs": UNCONFINED["runs"] | {"keep_days": 0, "refresh_seconds": 1}}
+    # DBOS takes its file as a URL, in which these characters mean something.
+    with TeamServer(tmp_path / "da%41ta #1", settings) as server:
+        server.add_user("ann")
+        stale = server.data / "workers" / default_id(server.team, "server") / "mirrors" / "removed.git"
+        stale.mkdir(parents=True)
+        origin = add_short_repo(server, tmp_path / "shop")
+        git(origin, "update-ref", "refs/dmx/runs/1-elsewhere", "main")
+        asked = ("add tea", "add milk ASK", "add sugar", "add lemon ASK")
+        done, empty, unpushed, waiting = (start(server, each) for each in asked)
+        for run in (waiting, unpushed, empty):
+            server.wait_for_run(run, "waiting")
+        for run in (unpushed, empty):
+            server.runs.cancel(ANN, run)
+        approve(server, done)
+        server.wait_for_run(done, "done")
+
+        def saved():
+            return git(origin, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/dmx").split()
+
+        wait_for(lambda: len(saved()) == 3, "the refs to go")
+        assert saved()[0] == "1-elsewhere"
+        assert [int(name.partition("-")[0]) for name in saved()[1:]] == [unpushed, waiting]
+        queue = create_engine(URL.create("sqlite", database=str(server.data / "queue.sqlite")))
+        with queue.connect() as connection:
+            wait_for(lambda: not connection.scalar(text("SELECT count(*) FROM workflow_status")), "pruning")
+        queue.dispose()
+        assert not stale.exists() and not list(server.data.glob("workers/*/runs/*"))
+        server.runs.answer(ANN, waiting, server.runs.get(waiting).token, "Yellow")
+        assert server.wait_for_run(waiting, "waiting").stop == "gate"
 
 
 @pytest.mark.full

@@ -10,7 +10,7 @@ from starlette.testclient import TestClient
 from support.server_runs import ANN
 from support.team import Postgres, bearer
 
-from dmx.cli.server import admin
+from dmx.cli.admin import admin
 from dmx.errors import DmxError
 from dmx.server import audit, people
 from dmx.server.access import Refusal

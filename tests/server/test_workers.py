@@ -23,12 +23,12 @@ RUNS = {"builtin_worker": False, "silent_seconds": 6, "per_user": 8}
 
 
 @contextlib.contextmanager
-def cluster(folder, workers):
+def cluster(folder, workers, files=None):
     with Postgres() as postgres, FakeGitHub() as hub, contextlib.ExitStack() as stack:
         settings = {"database_url": postgres.new_database(), "runs": RUNS}
         server = stack.enter_context(TeamServer(folder / "data", settings, hub.env))
         server.token = server.add_user("ann")
-        hub.bare = add_short_repo(server, folder / "shop", github="acme/shop")
+        hub.bare = add_short_repo(server, folder / "shop", files, github="acme/shop")
         git(hub.bare, "config", "core.logAllRefUpdates", "true")
         started = [stack.enter_context(WorkerProcess(server, f"w{n}")) for n in range(workers)]
         wait_for(lambda: len(server.runs.workers()) == workers, "the workers", 180)
@@ -107,6 +107,19 @@ def test_100_runs_finish_through_kills_a_freeze_and_a_restart(tmp_path):
             assert len(server.runs.decisions(run["id"])) == 1
         assert events(frozen)["run was cancelled or taken over"] >= 1
         assert sum("goes on from the last saved step" in server.runs.log(run)[0] for run in ids) >= 2
+
+
+def test_a_worker_stops_while_another_has_the_run_that_it_lost(tmp_path):
+    with cluster(tmp_path, 2, {"extra.py": "time.sleep(600)"}) as (server, _, workers):
+        run = start(server, "add tea")
+        first = wait_for(lambda: server.runs.get(run).worker, "a worker to take the run")
+        [frozen] = [worker for worker in workers if worker.name == first]
+        frozen.process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: server.runs.get(run).worker not in ("", first), "the run to move", 180)
+        frozen.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: events(frozen)["run was cancelled or taken over"], "the worker to notice")
+        frozen.process.terminate()
+        assert frozen.process.wait(45) == 0 and server.runs.get(run).status == "running"
 
 
 def test_1000_runs_at_gates_hold_no_worker(tmp_path):

@@ -17,6 +17,7 @@ _COMMANDS = {
     "reject": "loops",
     "cancel": "loops",
     "status": "status",
+    "in-flight": "flight",
     "init": "setup",
     "skills": "skills",
     "skill": "skills",
@@ -35,8 +36,8 @@ _COMMANDS = {
     "serve": "serve",
     "demo": "demo",
     "server": "server",
-    "admin": "server",
-    "cost": "server",
+    "admin": "admin",
+    "cost": "cost",
 }
 """Each command's module. Its object there has the command's name, with `_` for `-` and after a keyword."""
 
@@ -45,7 +46,7 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         from dmx.operations import registry
 
-        return [*_COMMANDS, *(name.replace("_", "-") for name in registry.MECHANICS)]
+        return list(dict.fromkeys([*_COMMANDS, *(name.replace("_", "-") for name in registry.MECHANICS)]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         name = cmd_name.replace("-", "_")

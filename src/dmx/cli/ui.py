@@ -1,11 +1,9 @@
 """The dashboard for one person's repo."""
 
-import sys
-
 import click
 
-from dmx.cli.common import say, with_call
-from dmx.errors import DmxError
+from dmx.cli.common import at_terminal, say, with_call
+from dmx.cli.server import require_extra
 from dmx.operations.call import Call
 
 
@@ -17,14 +15,12 @@ from dmx.operations.call import Call
 @with_call
 def ui(call: Call, port: int, agent: str | None, agent_command: str | None, model: str | None) -> None:
     """Show this repo's runs in a browser, and approve them there."""
+    require_extra()
     from dmx.background.orders import Order
+    from dmx.server.dashboard import personal
 
-    try:
-        from dmx.server.dashboard import personal
-    except ModuleNotFoundError as error:
-        raise DmxError(f"dmx ui needs {error.name}. Install dmx with its `server` extra.") from None
     # An agent can run this command and fetch the link, but has no terminal.
-    on_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    on_terminal = at_terminal()
 
     def ready(link: str) -> None:
         if not on_terminal:

@@ -20,6 +20,15 @@ class Refusal(DmxError):
         self.status = status
 
 
+def status_of(error: DmxError) -> int:
+    return error.status if isinstance(error, Refusal) else 400
+
+
+def require_role(user: User, role: Role) -> None:
+    if not user.at_least(role):
+        raise Refusal(403, f"This needs the {role} role, and yours is {user.role}.")
+
+
 @dataclass(frozen=True)
 class Access:
     role: Role | None
@@ -62,13 +71,8 @@ async def admit(request: Request, team: Team, access: Access) -> Identity | None
         )
     if access.person and not identity.session:
         raise Refusal(403, "This needs a person signed in to the dashboard. An API token cannot do it.")
-    if not identity.user.at_least(access.role):
-        raise Refusal(403, f"This needs the {access.role} role, and yours is {identity.user.role}.")
+    require_role(identity.user, access.role)
     return identity
-
-
-def needs_csrf(request: Request, identity: Identity) -> bool:
-    return identity.session is not None and request.method not in ("GET", "HEAD")
 
 
 def check_csrf(identity: Identity, sent: str) -> None:

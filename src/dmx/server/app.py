@@ -52,6 +52,8 @@ def create_app(team: Team, makers: Sequence[MakeFeature] = FEATURES) -> Starlett
         exception_handlers={HTTPException: _leave_to_boundary},
         lifespan=lifespan,
     )
+    # Behind a TLS proxy, such a redirect would lead a client and its token to plain HTTP.
+    app.router.redirect_slashes = False
     app.state.links = [link for feature in features for link in feature.links]
     return app
 

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dmx.errors import DmxError
-from dmx.server.access import Refusal
+from dmx.server.access import Refusal, status_of
 from dmx.server.metrics import Metrics
 from dmx.server.pages import render
 from dmx.server.settings import Settings
@@ -68,9 +68,9 @@ class Boundary:
         except ClientDisconnect:
             pass
         except Exception as error:
-            code, message = _explain(error)
+            response = _error_response(Request(scope), error)
             if not status:
-                await _error_response(Request(scope), code, message)(scope, receive, secured)
+                await response(scope, receive, secured)
         finally:
             self._observe(scope, status or 499, time.perf_counter() - began)
 
@@ -105,7 +105,7 @@ def _is_address(name: str) -> bool:
 
 def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, DmxError):
-        return error.status if isinstance(error, Refusal) else 400, str(error)
+        return status_of(error), str(error)
     if isinstance(error, HTTPException):
         return error.status_code, f"{error.detail}."
     log.error("request failed", exc_info=error)
@@ -114,8 +114,12 @@ def _explain(error: Exception) -> tuple[int, str]:
     return 500, "dmx hit a bug. The server's log has the details."
 
 
-def _error_response(request: Request, status: int, message: str) -> Response:
-    headers = {"www-authenticate": "Bearer"} if status == 401 else {}
+def _error_response(request: Request, error: Exception) -> Response:
+    status, message = _explain(error)
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if status == 401:
+        sent = "authorization" in request.headers
+        headers["www-authenticate"] = 'Bearer error="invalid_token"' if sent else "Bearer"
     if "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"error": message}, status, headers)
     response = render(request, "error.html", status=status, message=message)

@@ -10,8 +10,6 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from dmx.server.routing import Guarded
-
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
 
 
@@ -33,9 +31,7 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: A
     identity = request.scope.get("dmx.identity")
     user = identity.user if identity else None
     roles = {
-        (route.path, route.app.route.methods): route.app.route.access.role
-        for route in request.app.routes
-        if isinstance(route.app, Guarded)
+        (route.path, route.app.route.methods): route.app.route.access.role for route in request.app.routes
     }
     shared = {
         "user": user,

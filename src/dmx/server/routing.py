@@ -1,8 +1,7 @@
 """How a part of the server declares its routes. The app is built from these alone, so each has an Access."""
 
-import inspect
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dmx.server.access import Access, Identity, Refusal, admit, check_csrf, needs_csrf
+from dmx.server.access import Access, Identity, Refusal, admit, check_csrf
 from dmx.server.people import User
 from dmx.server.team import Team
 
@@ -54,9 +53,6 @@ class Call:
         return value
 
 
-Handler = Callable[[Call], Response | Awaitable[Response]]
-
-
 @dataclass(frozen=True)
 class Raw:
     """An ASGI app in place of a handler. It finds the caller's Identity in `scope["dmx.identity"]`."""
@@ -70,7 +66,7 @@ class Route:
     """Such as "GET" or "GET POST"."""
     path: str
     access: Access
-    handler: Handler | Raw
+    handler: Callable[[Call], Response] | Raw
     """A plain function runs in a thread, so it may use the database."""
     max_body: int = MAX_BODY_BYTES
 
@@ -104,14 +100,12 @@ class Guarded:
         if int(request.headers.get("content-length", 0)) > route.max_body:
             raise _too_large(route.max_body)
         call = Call(request, self.team, identity, b"" if isinstance(handler, Raw) else await request.body())
-        if identity and needs_csrf(request, identity):
+        if identity and identity.session and request.method not in ("GET", "HEAD"):
             check_csrf(identity, request.headers.get("x-csrf-token") or call.form.get("csrf", ""))
         if isinstance(handler, Raw):
             await handler.app(scope, request.receive, send)
             return
-        is_async = inspect.iscoroutinefunction(handler)
-        result = handler(call) if is_async else await run_in_threadpool(handler, call)
-        response = result if isinstance(result, Response) else await result
+        response = await run_in_threadpool(handler, call)
         await response(scope, receive, send)
 
 

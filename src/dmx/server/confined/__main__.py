@@ -16,7 +16,7 @@ from dmx.errors import DmxError
 from dmx.evidence import suite
 from dmx.hosts import files, processes
 from dmx.hosts.confinement import Confinement
-from dmx.operations import loops
+from dmx.operations import loops, mechanics
 from dmx.operations.call import Call
 from dmx.operations.pulls import PR_TEXT
 from dmx.project import tickets
@@ -77,21 +77,29 @@ class Leg:
 
     def _apply(self, decision: Message) -> None:
         root, by, token = self.box.checkout, decision["by"], decision["token"]
-        reply = ""
+        call, reply = Call(root, deadline=0), ""
         try:
             if decision["kind"] == "answer":
                 driver.answer(root, decision["text"])
             elif decision["kind"] == "reject":
-                reply = loops.send_back(_call(root), token, decision["reason"], "dashboard", by)
+                reply = loops.send_back(call, token, decision["reason"], "dashboard", by)
             elif decision["kind"] == "approve":
                 given = {int(index): text for index, text in decision["answers"].items()}
                 token = answers.write(Workspace(root), token, given)
-                reply = loops.proceed(_call(root), Approval("dashboard", token, by, decision["waive"]))
+                reply = loops.proceed(call, Approval("dashboard", token, by, decision["waive"]))
         except DmxError as error:
-            reply = f"Nothing changed: {error}"
-        for line in reply.splitlines():
-            if line.startswith(("Nothing changed", "Not approved")):
-                self._ask({"say": "refused", "why": line})
+            self._ask({"say": "refused", "why": f"Nothing changed: {error}"})
+        if isinstance(reply, loops.Declined):
+            self._ask({"say": "refused", "why": reply.reason})
+
+    def _find_ticket(self, arguments: Message) -> Message:
+        asked = {"title": "", "description": "", "type": "feature", "ticket": "", "priority": ""} | arguments
+        # Here, so that the agent hears what is wrong before anything is in the tracker.
+        asked["title"] = mechanics.checked_title(asked["title"], required=False)
+        mechanics.checked_text("description", asked["description"], mechanics.MAX_BODY_CHARS, required=False)
+        if "refusal" in (found := self._ask({"say": "ticket", "asked": asked})):
+            raise DmxError(found["refusal"])
+        return arguments | found
 
     def _before_step(self, step: Next) -> None:
         if self.refusal:
@@ -132,10 +140,6 @@ class Leg:
         if os.getppid() != self.parent:
             raise SystemExit(1)
         return False
-
-
-def _call(root: Path) -> Call:
-    return Call(root, deadline=0)
 
 
 def _pull(ws: Workspace, shown: Message) -> Message | None:

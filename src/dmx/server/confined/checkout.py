@@ -81,7 +81,15 @@ def save(box: Box, ws: Workspace, known: list[str]) -> tuple[Message, bytes]:
     pushed = branch and Git(box.origin).commit_of(f"refs/heads/{branch}")
     wanted = [*filter(None, (whole, ws.head, pushed)), *(f"^{each}" for each in known), ""]
     pack = git.raw("pack-objects", "--quiet", "--revs", "--stdout", stdin="\n".join(wanted).encode())
-    return {"tree": whole, "head": ws.head, "branch": branch or "", "pushed": pushed or ""}, pack
+    ids = {"tree": whole, "head": ws.head, "branch": branch or "", "pushed": pushed or ""}
+    return ids | {"only_copy": _has_unpushed_work(ws)}, pack
+
+
+def _has_unpushed_work(ws: Workspace) -> bool:
+    """The spec, the tasks and the run's records do not count: the run's page keeps them."""
+    shown = tuple(ws.in_repo(ws.dmx / name) for name in ("jobs", tickets.SPEC, tickets.TASKS))
+    loose = any(not path.startswith(shown) for path in tree.snapshot(ws).changed)
+    return loose or bool(ws.git.run("rev-list", "--max-count=1", "HEAD", "--not", "--remotes", "--"))
 
 
 def _files(ws: Workspace) -> str:

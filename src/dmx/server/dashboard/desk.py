@@ -7,9 +7,9 @@ from dmx.operations.stats import Record
 from dmx.server.dashboard.view import View
 from dmx.server.people import User
 from dmx.server.routing import Call
+from dmx.server.runs.records import LIVE
 
 PAGE = 50
-STATUSES = ("waiting", "running", "queued", "done", "failed", "cancelled")
 STALE = "The run or its files changed after that page was drawn, so nothing was done. Look again."
 
 
@@ -39,7 +39,7 @@ class Card:
 
     @property
     def live(self) -> bool:
-        return self.status in ("waiting", "running", "queued")
+        return self.status in LIVE
 
     @property
     def stamp(self) -> str:

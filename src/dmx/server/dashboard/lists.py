@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from starlette.responses import RedirectResponse, Response
 
 from dmx.errors import DmxError, nearest
-from dmx.server.access import Refusal
-from dmx.server.dashboard.desk import PAGE, STATUSES, Desk, may_act
+from dmx.server.access import Refusal, status_of
+from dmx.server.dashboard.desk import PAGE, Desk, may_act
 from dmx.server.dashboard.run_page import typed
 from dmx.server.pages import render
 from dmx.server.routing import Call
+from dmx.server.runs.records import STATUSES
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Lists:
                 raise DmxError("Say what the run should do.")
             run = self.desk.start(call.user, typed(call, "repo"), loop, description)
         except DmxError as error:
-            return self.runs(call, error.status if isinstance(error, Refusal) else 400, str(error))
+            return self.runs(call, status_of(error), str(error))
         return RedirectResponse(f"/runs/{run}", 303)
 
     def trust(self, call: Call) -> Response:

@@ -123,7 +123,7 @@ class LocalDesk:
 
 def _require_done(reply: str) -> None:
     """The run can still move between the page's check of the token and the engine's."""
-    if any(line.startswith(("Nothing changed:", "Not approved yet:")) for line in reply.splitlines()):
+    if isinstance(reply, loops.Declined):
         raise Refusal(409, STALE)
 
 

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from dmx.errors import DmxError
 from dmx.project.workspace import digest
-from dmx.server.access import Refusal
+from dmx.server.access import Refusal, status_of
 from dmx.server.dashboard import diff, markup
 from dmx.server.dashboard.desk import STALE, Card, Desk, may_act
 from dmx.server.dashboard.view import View
@@ -110,7 +110,7 @@ class RunPage:
                 raise Refusal(409, STALE)
             act(card, view)
         except DmxError as error:
-            return self.show(call, error.status if isinstance(error, Refusal) else 400, str(error))
+            return self.show(call, status_of(error), str(error))
         return RedirectResponse(f"/runs/{card.id}", 303)
 
 

@@ -53,9 +53,11 @@ async def _list_tools(_context: object, _params: object) -> types.ListToolsResul
 async def _call_tool(
     call: Caller, _context: object, params: types.CallToolRequestParams
 ) -> types.CallToolResult:
+    if not (operation := OPERATIONS.get(params.name)):
+        raise MCPError(
+            types.INVALID_PARAMS, f"There is no tool {params.name}. {nearest(params.name, OPERATIONS)}"
+        )
     try:
-        if not (operation := OPERATIONS.get(params.name)):
-            raise DmxError(f"There is no tool {params.name}. {nearest(params.name, OPERATIONS)}")
         work = partial(operation, call, **checked(operation, params.arguments))
         return tools.reply(await anyio.to_thread.run_sync(work, limiter=_THREADS))
     except DmxError as error:

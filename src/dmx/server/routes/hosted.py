@@ -2,9 +2,12 @@
 
 import asyncio
 import importlib
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
+import anyio
 from starlette.types import Receive, Scope, Send
 
 from dmx.server import shared
@@ -13,20 +16,25 @@ from dmx.server.metrics import Metrics
 from dmx.server.routing import Feature, Raw, Route
 from dmx.server.team import Team
 
+FIRST_FETCH_SECONDS = 10
+
 
 def feature(team: Team, _metrics: Metrics) -> Feature:
-    fetched = asyncio.Event()
+    fetched, patient_until = asyncio.Event(), time.monotonic() + FIRST_FETCH_SECONDS
 
     async def endpoint(scope: Scope, receive: Receive, send: Send) -> None:
         # The SDK takes most of a second to import, and many servers never need it.
         hosted = await asyncio.to_thread(importlib.import_module, "dmx.server.hosted.protocol")
-        await fetched.wait()
+        # A source that hangs must not hold up the other tools, nor the copies from before a restart.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(fetched.wait(), max(0, patient_until - time.monotonic()))
         await hosted.answer(team, scope["dmx.identity"].user, scope, receive, send)
 
     async def refresh() -> None:
+        sync = partial(shared.sync, team.data, team.settings.shared_sources)
         while True:
             try:
-                await asyncio.to_thread(shared.sync, team.data, team.settings.shared_sources)
+                await anyio.to_thread.run_sync(sync, abandon_on_cancel=True)
             finally:
                 fetched.set()
             await asyncio.sleep(team.settings.runs.refresh_seconds)
@@ -39,4 +47,5 @@ def feature(team: Team, _metrics: Metrics) -> Feature:
         finally:
             task.cancel()
 
-    return Feature([Route("GET POST DELETE", "/mcp", Access("viewer"), Raw(endpoint))], refreshing)
+    routes = [Route("POST", path, Access("viewer"), Raw(endpoint)) for path in ("/mcp", "/mcp/")]
+    return Feature(routes, refreshing)

@@ -3,9 +3,9 @@
 import json
 import re
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sqlalchemy import delete, insert, update
+from sqlalchemy import Engine, delete, insert, update
 
 from dmx.engine.state import Run
 from dmx.errors import DmxError
@@ -14,37 +14,35 @@ from dmx.hosts.git import Git
 from dmx.project import names, spec, tasks
 from dmx.project.tickets import SPEC, TASKS
 from dmx.server.runs.mirror import Mirror
-from dmx.server.runs.records import storable
-from dmx.server.runs.service import Runs
+from dmx.server.runs.records import Repo, storable
 from dmx.server.runs.tables import repos, tickets
-
-if TYPE_CHECKING:
-    from dmx.server.runs.worker import Worker
 
 MAX_BRANCHES = 200
 _RUN_FILE = re.compile(r".+-[0-9a-f-]{36}\.json")
 
 
-def refresh_due(worker: "Worker") -> None:
-    db = worker.team.db
-    for repo in Runs(worker.team).repos():
-        if time.time() - repo.refreshed < worker.settings.refresh_seconds:
-            continue
-        this = update(repos).filter_by(name=repo.name)
-        with db.begin() as connection:
-            if not connection.execute(
-                this.filter_by(refreshed=repo.refreshed).values(refreshed=time.time())
-            ).rowcount:
-                continue
-        try:
-            found, fault = read(worker.mirror(repo)), ""
-        except DmxError as error:
-            found, fault = [], storable(str(error))
-        with db.begin() as connection:
-            if connection.execute(this.values(fault=fault)).rowcount and not fault:
-                connection.execute(delete(tickets).filter_by(repo=repo.name))
-                for ticket in found:
-                    connection.execute(insert(tickets).values(repo=repo.name, **ticket))
+def take_turn(db: Engine, repo: Repo, seconds: float) -> bool:
+    """True for one worker, once in so many seconds."""
+    if time.time() - repo.refreshed < seconds:
+        return False
+    unchanged = update(repos).filter_by(name=repo.name, refreshed=repo.refreshed)
+    with db.begin() as connection:
+        return bool(connection.execute(unchanged.values(refreshed=time.time())).rowcount)
+
+
+def refresh(db: Engine, repo: Repo, mirror: Mirror) -> bool:
+    """Store the repo's tickets. False if it could not be fetched, which its `fault` then explains."""
+    try:
+        found, fault = read(mirror), ""
+    except DmxError as error:
+        found, fault = [], storable(str(error))
+    noted = update(repos).filter_by(name=repo.name).values(fault=fault)
+    with db.begin() as connection:
+        if connection.execute(noted).rowcount and not fault:
+            connection.execute(delete(tickets).filter_by(repo=repo.name))
+            for ticket in found:
+                connection.execute(insert(tickets).values(repo=repo.name, **ticket))
+    return not fault
 
 
 def read(mirror: Mirror) -> list[dict[str, Any]]:

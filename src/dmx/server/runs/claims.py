@@ -102,8 +102,8 @@ class Claim:
                 stored = {"run": self.run.id, "view": view, "records": view.get("runs", [])}
                 connection.execute(insert(run_views).values(stored))
 
-    def release(self, view: dict[str, Any] | None = None, **values: Any) -> None:
-        self.update(view, **values, claim="", worker="", skill="", admitted=False)
+    def release(self, **values: Any) -> None:
+        self.update(**values, claim="", worker="", skill="", admitted=False)
 
     def log(self, text: str) -> None:
         text = storable(text)

@@ -21,6 +21,7 @@ from dmx.server.runs.metering import Metering
 from dmx.server.runs.mirror import Saves
 from dmx.server.runs.sandbox import discard
 from dmx.server.runs.service import Runs
+from dmx.server.runs.tracking import Tracking
 from dmx.server.tables import users
 
 if TYPE_CHECKING:
@@ -70,11 +71,13 @@ class Leg:
         user = User(self.row.user, "developer" if self.row.source == "webhook" else role or "viewer")
         if not user.at_least("developer"):
             raise DmxError(f"{user.name}, who started this run, is no longer a developer here. Cancel it.")
+        self.mirror = worker.mirror(self.repo)
+        self.tracking = Tracking(claim, self.repo, self.mirror)
         self.metering = Metering(team, user, self.row.id, self.repo.name)
         self.decision = (Runs(team).decisions(self.row.id) or [{"at": 0}])[-1]
         self.cell = Cell(claim, worker.stopping, worker.settings.minutes * 60 + _GRACE_SECONDS)
         self.folder = worker.folder / "runs" / f"{self.row.id}-{claim.secret}"
-        self.refused = ""
+        self.ticket, self.refused = self.row.ticket, ""
 
     def run(self) -> dict[str, Any]:
         """The run's columns at its next stop."""
@@ -83,13 +86,9 @@ class Leg:
         with contextlib.ExitStack() as stack:
             stack.callback(self.metering.end)
             stack.callback(discard, self.folder)
-            mirror, sandbox, box = (
-                self.worker.mirror(self.repo),
-                self.worker.sandbox,
-                Box(self.folder / "box"),
-            )
+            sandbox, box = self.worker.sandbox, Box(self.folder / "box")
             order = self._prepare(box)
-            borrowed = [mirror.folder / "objects", self.saves.folder / "objects"]
+            borrowed = [self.mirror.folder / "objects", self.saves.folder / "objects"]
             command = [*sandbox.around(box.folder, borrowed), *processes.python("dmx.server.confined")]
             env = sandbox.environment(box.private, box.private) | {"DMX_HOSTS": "off"}
             stack.enter_context(self.cell.running(command, box.folder, env))
@@ -99,7 +98,7 @@ class Leg:
             return ending
 
     def _prepare(self, box: Box) -> Message:
-        row, settings, mirror = self.row, self.worker.settings, self.worker.mirror(self.repo)
+        row, settings, mirror = self.row, self.worker.settings, self.mirror
         self.saves = Saves(self.folder / "saved.git", mirror, f"{row.id}-{row.key}", self.claim.check)
         refs, default = mirror.update()
         if row.tries > 1:
@@ -149,7 +148,9 @@ class Leg:
             case {"say": "step", "loop": str(loop), "skill": str(skill)}:
                 self.claim.update(stage=loop[:100], skill=skill[:100])
             case {"say": "meter", "loop": str(loop), "skill": str(skill), "ticket": str(ticket)}:
-                reply = self.metering.begin(ticket, loop, skill)
+                reply = self.metering.begin(self.tracking.ticket or ticket, loop, skill)
+            case {"say": "ticket", "asked": dict(asked)}:
+                reply = self.tracking.start(asked)
             case {"say": "spent"}:
                 reply = self.metering.spent()
             case {"say": "refused", "why": str(why)}:
@@ -158,7 +159,9 @@ class Leg:
             case {"say": "save", "view": dict(view), "stop": stop}:
                 self._save(message, pack, view)
                 if stop:
-                    return self._ending(stop, view) | self._open_pull(message["pull"])
+                    if message["pull"]:
+                        self._publish(message["pull"])
+                    return self._ending(stop, view)
             case {"say": "fault", "why": str(why)} if not self.saves.facts:
                 return {"status": "failed", "message": why[:_MAX_MESSAGE_CHARS]}
             case {"say": "fault", "why": str(why)}:
@@ -178,9 +181,11 @@ class Leg:
             "title": view["summary"],
             "stage": view["loop"],
         }
-        self.claim.update(view, **{key: str(value)[:300] for key, value in facts.items() if value})
-        if ticket and not self.row.ticket:
-            self.metering.name_ticket(ticket)
+        named = {key: str(value)[:300] for key, value in facts.items() if value}
+        self.claim.update(view, **named, only_copy=bool(state["only_copy"]))
+        if ticket and not self.ticket:
+            self.ticket = named["ticket"]
+            self.metering.name_ticket(self.tracking.ticket or self.ticket)
 
     def _ending(self, stop: Message, view: Message) -> dict[str, Any]:
         kind, reason = stop["kind"], str(view["problem"] or stop["reason"])
@@ -194,20 +199,16 @@ class Leg:
             return _waiting("gate", f"{self.refused}{gate['title']}", str(gate["token"])[:100])
         return _waiting("error", reason)
 
-    def _open_pull(self, pull: Message | None) -> dict[str, str]:
-        """Only after the branch was pushed under the lease. Repeating it updates the same PR."""
-        if not (pull and self.repo.github):
-            return {}
-        hub, facts = repos.github(self.repo), self.saves.facts
-        if isinstance(hub, NoToken):
-            raise DmxError(f"{facts['branch']} is pushed, but this worker cannot open its PR. {hub.reason}")
-        self.claim.check()
-        opened = hub.save_pull(
-            facts["branch"],
-            pull["base"],
-            pull["title"],
-            pull["body"],
-            commit=facts["pushed"],
-            draft=pull["draft"],
-        )
-        return {"pr_url": opened.url}
+    def _publish(self, pull: Message) -> None:
+        """Only after the branch was pushed under the lease. Repeating it updates the same PR and ticket."""
+        branch, url = self.saves.facts["branch"], ""
+        if self.repo.github:
+            if isinstance(hub := repos.github(self.repo), NoToken):
+                raise DmxError(f"{branch} is pushed, but this worker cannot open its PR. {hub.reason}")
+            body = self.metering.with_cost(pull["body"], self.tracking.ticket or self.ticket)
+            self.claim.check()
+            commit, draft = self.saves.facts["pushed"], pull["draft"]
+            url = hub.save_pull(branch, pull["base"], pull["title"], body, commit=commit, draft=draft).url
+            self.claim.update(pr_url=url)
+        if not pull["draft"]:
+            self.tracking.review(branch, url)

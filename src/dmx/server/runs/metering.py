@@ -1,11 +1,13 @@
 """The gateway's part in a run: a token for each step, and what the run has cost."""
 
+import re
 from typing import Any
 
 from sqlalchemy import update
 
 from dmx.gateway import callers, reports
 from dmx.gateway.tables import requests
+from dmx.operations import proof
 from dmx.server.people import User
 from dmx.server.team import Team
 
@@ -46,7 +48,7 @@ class Metering:
         self.end()
         total = reports.report(self.team.db, only={"run": self.run}).total
         return {
-            "input_tokens": total.input_tokens + total.cache_read_tokens + total.cache_write_tokens,
+            "input_tokens": _read(total),
             "output_tokens": total.output_tokens,
             "cost_usd": total.usd,
             "refusal": callers.budget_refusal(self.team.db, self.run),
@@ -58,3 +60,22 @@ class Metering:
             unnamed = update(requests).filter_by(run=self.run, ticket="").where(requests.c.run != "")
             with self.team.db.begin() as connection:
                 connection.execute(unnamed.values(ticket=ticket))
+
+    def with_cost(self, body: str, ticket: str) -> str:
+        """A PR's body, with all that its ticket has cost in place of what the sandbox could know."""
+        own, start, evidence = body.rpartition(proof.START)
+        if not (self.enabled and start and ticket):
+            return body
+        total = reports.ticket_cost(self.team.db, self.repo, ticket)
+        unpriced = f", {total.unpriced_requests:,} of them with no price" * bool(total.unpriced_requests)
+        line = (
+            f"- Cost of the ticket: ${total.usd:.2f} (metered by the gateway), "
+            f"{_read(total) + total.output_tokens:,} tokens in {total.requests:,} requests{unpriced}"
+        )
+        return (
+            own + start + re.sub(r"(?m)^- Cost .*\n", "", evidence).replace(proof.END, f"{line}\n{proof.END}")
+        )
+
+
+def _read(total: reports.Totals) -> int:
+    return total.input_tokens + total.cache_read_tokens + total.cache_write_tokens

@@ -15,6 +15,7 @@ from dmx.project.workspace import digest
 from dmx.server.runs.records import Repo
 from dmx.server.runs.sandbox import discard
 
+SAVES = "refs/dmx/runs/"
 _OBJECT = re.compile(r"[0-9a-f]{40}")
 _PAUSES = (0.2, 1, 3, None)
 _IDENTITY = {
@@ -71,7 +72,7 @@ class Saves:
         self.folder, self.git, self.url, self.still_mine = folder, _bare(folder), mirror.url, still_mine
         self.git.run("init", "--quiet", "--bare", "--template=")
         (folder / "objects/info/alternates").write_bytes(bytes(mirror.folder / "objects") + b"\n")
-        self.name, self.ref = name, f"refs/dmx/runs/{name}"
+        self.name, self.ref = name, SAVES + name
         self.commit = ""
         self.facts: dict[str, Any] = {}
         """What the worker noted with the save: `tree` and `head`, `decided`, `branch` and `pushed`."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Select, Table, select
 
-ACTIVE = ("queued", "running")
-LIVE = (*ACTIVE, "waiting")
+ACTIVE = ("running", "queued")
+LIVE = ("waiting", *ACTIVE)
 STATUSES = (*LIVE, "done", "failed", "cancelled")
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")

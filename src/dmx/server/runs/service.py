@@ -11,7 +11,7 @@ from dmx.errors import DmxError, nearest
 from dmx.gateway.callers import renew_budget
 from dmx.project import names
 from dmx.server import audit
-from dmx.server.access import Refusal
+from dmx.server.access import Refusal, require_role
 from dmx.server.database import locked
 from dmx.server.people import User
 from dmx.server.runs import repos
@@ -46,7 +46,7 @@ class Runs:
         delivery: str | None = None,
     ) -> RunRecord:
         """A `delivery` that was seen before, or an `issue` with a live run, gives that run back."""
-        _require_developer(user)
+        require_role(user, "developer")
         description, loop = _text("description", description), names.checked("loop", loop.strip())
         with locked(self.db, "runs") as connection:
             repos.named(connection, repo)
@@ -177,7 +177,7 @@ class Runs:
 
     def cancel(self, user: User, run: int) -> None:
         """Its worker, if it has one, loses its claim: it stops the step and pushes nothing."""
-        _require_developer(user)
+        require_role(user, "developer")
         with locked(self.db, "runs") as connection:
             found = _get(connection, run)
             if found.user != user.name and found.source != "webhook" and not user.at_least("admin"):
@@ -191,7 +191,7 @@ class Runs:
     def _decide(
         self, user: User, run: int, token: str, kind: str, stops: tuple[str, ...], detail: dict[str, Any]
     ) -> None:
-        _require_developer(user)
+        require_role(user, "developer")
         with locked(self.db, "runs") as connection:
             found = _get(connection, run)
             if found.status != "waiting" or found.token != token or found.stop not in stops:
@@ -235,11 +235,6 @@ def _record(
     connection.execute(insert(run_decisions).values(**decision, detail=detail))
     facts = {key: value for key, value in {"gate": token, **detail}.items() if value}
     audit.record(connection, user.name, f"run.{kind}", str(run), **facts)
-
-
-def _require_developer(user: User) -> None:
-    if not user.at_least("developer"):
-        raise Refusal(403, f"This needs the developer role, and yours is {user.role}.")
 
 
 def _text(what: str, text: str) -> str:

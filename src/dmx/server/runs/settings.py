@@ -37,6 +37,8 @@ class RunSettings(BaseModel):
     """A worker that has given no heartbeat for this long loses its runs."""
     refresh_seconds: float = Field(default=300, ge=1)
     """How often shared sources and pushed branches are fetched."""
+    keep_days: float = Field(default=7, ge=0, le=3650)
+    """How long an ended run's saved state, and a finished workflow, stay."""
     git_name: str = Field(default="dmx", min_length=1)
     git_email: str = Field(default="dmx@localhost", min_length=1)
     sandbox: SandboxSettings = SandboxSettings()

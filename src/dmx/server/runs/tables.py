@@ -24,6 +24,10 @@ runs = Table(
     *_texts("key", "repo", "user", "source", "loop", "description", "title", "status", "stop", "message"),
     *_texts("token", "ticket", "branch", "stage", "skill", "pr_url", "worker"),
     Column("issue", Integer),
+    # The ticket that a worker made or adopted in the repo's tracker.
+    Column("tracked", Text, nullable=False, default=""),
+    # Whether the last save holds work that no branch on origin does.
+    Column("only_copy", Boolean, nullable=False, default=True),
     Column("delivery", Text, unique=True),
     # A leg is the stretch from one stop to the next, and one workflow.
     Column("leg", Integer, nullable=False, default=0),

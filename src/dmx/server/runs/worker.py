@@ -14,6 +14,7 @@ from sqlalchemy import delete, insert, select, update
 
 from dmx.errors import DmxError
 from dmx.project.workspace import digest
+from dmx.server.people import DAY
 from dmx.server.runs import claims
 from dmx.server.runs.mirror import Mirror
 from dmx.server.runs.records import Repo
@@ -53,7 +54,7 @@ class Worker:
 
     def work(self, ready: Callable[[], None] = lambda: None) -> None:
         """Until `stopping` is set. Steps under way are then stopped, and their runs queued again."""
-        from dmx.server.runs import branches, leg, workflows
+        from dmx.server.runs import leg, workflows
 
         if fault := self.sandbox.fault():
             raise DmxError(fault)
@@ -63,7 +64,7 @@ class Worker:
             beat = min(2, self.settings.silent_seconds / 8)
             self._in_background(self._beat, beat)
             self._in_background(lambda: self._recover(queue), beat)
-            self._in_background(lambda: branches.refresh_due(self), 1)
+            self._in_background(lambda: self._tend(queue), 1)
             log.info("worker started", extra={"fields": {"worker": self.id}})
             ready()
             self.repeat(lambda: queue.enqueue(claims.admit(self.team.db, self.settings)), POLL_SECONDS)
@@ -109,7 +110,20 @@ class Worker:
             raise DmxError(f"Worker {self.id} is running already. Give this one another --id.") from None
         with lock:
             discard(self.folder / "runs")
+            wanted = {self.mirror(repo).folder for repo in Runs(self.team).repos()}
+            for folder in set(self.folder.glob("mirrors/*")) - wanted:
+                discard(folder)
             yield
+
+    def _tend(self, queue: "Workflows") -> None:
+        from dmx.server.runs import branches, pruning
+
+        db, before = self.team.db, time.time() - self.settings.keep_days * DAY
+        for repo in Runs(self.team).repos():
+            if branches.take_turn(db, repo, self.settings.refresh_seconds):
+                queue.prune(before)
+                if branches.refresh(db, repo, self.mirror(repo)):
+                    pruning.prune_saves(db, self.mirror(repo), before)
 
     def _beat(self) -> None:
         with self.team.db.begin() as connection:

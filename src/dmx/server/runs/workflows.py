@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
+from sqlalchemy import URL
 
 from dmx.server.database import IDLE_TRANSACTION_SECONDS
 from dmx.server.runs import claims
@@ -51,19 +53,26 @@ class Workflows:
     def recover(self, workers: list[str]) -> None:
         DBOS.recover_workflows(workers)
 
+    def prune(self, before: float) -> None:
+        """DBOS keeps every workflow for good. One that is queued again after this finds its leg over."""
+        cutoff = datetime.fromtimestamp(before, UTC).isoformat()
+        while old := DBOS.list_workflows(
+            completed_before=cutoff, limit=500, load_input=False, load_output=False
+        ):
+            DBOS.delete_workflows([each.workflow_id for each in old])
+
 
 @contextmanager
 def launched(worker: "Worker", take: Callable[[Leg], None]) -> Iterator[Workflows]:
     team = worker.team
     on_postgres = team.db.dialect.name == "postgresql"
+    url = team.db.url if on_postgres else URL.create("sqlite", database=str(team.data / SQLITE_FILE))
     # With a handler of its own, DBOS adds none, and its lines reach the server's log.
     logging.getLogger("dbos").addHandler(logging.NullHandler())
     DBOS(
         config={
             "name": "dmx",
-            "system_database_url": team.db.url.render_as_string(hide_password=False)
-            if on_postgres
-            else f"sqlite:///{team.data / SQLITE_FILE}",
+            "system_database_url": url.render_as_string(hide_password=False),
             "application_version": _VERSION,
             "executor_id": worker.id,
             "serializer": DBOSPortableJSONSerializer(),

@@ -43,6 +43,8 @@ def _runs() -> None:
         *_texts("key", "repo", "user", "source", "loop", "description", "title", "status", "stop", "message"),
         *_texts("token", "ticket", "branch", "stage", "skill", "pr_url", "worker", "claim"),
         Column("issue", Integer),
+        Column("tracked", Text, nullable=False),
+        Column("only_copy", Boolean, nullable=False),
         Column("delivery", Text, unique=True),
         Column("leg", Integer, nullable=False),
         Column("admitted", Boolean, nullable=False),
