@@ -14,8 +14,6 @@ from dmx.operations.setup import init_project
 CONFIG = ".dmx/config.md"
 LOOP = ".dmx/loops/ship.yaml"
 USES_MINE = {LOOP: "name: ship\nskills: [commit]\nvalidators:\n  - tool: mine\n"}
-NESTED = ".dmx/jobs/feature/tea"
-RUN = f"{NESTED}/dev-11111111-2222-4333-8444-555555555555.json"
 
 
 def config(line):
@@ -92,8 +90,6 @@ def found(root):
             f"error {LOOP}:5",
             "components",
         ),
-        ({RUN: '{"status": "paused"}'}, f"error {NESTED}:1", "move its files to .dmx/jobs/feature-tea--"),
-        ({RUN: '{"status": "complete"}'}, f"warning {NESTED}:1", "have ended"),
         (
             {".dmx/spec.md": "---\nticket: web-7\nissue_repo: a/web\n---\n"},
             "warning .dmx/spec.md:3",

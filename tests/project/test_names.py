@@ -20,6 +20,8 @@ def test_unsafe_names_are_refused(name):
     ("title", "ticket", "branch"),
     [
         ("Don't crash: Größe, café!", None, "bug-dont-crash-grosse-cafe"),
+        ("Capitalise a leading minor word in the title", None, "bug-capitalise-a-leading-minor-word"),
+        ("Sign in", None, "bug-sign-in"),
         ("Export", "gh-12", "bug-gh-12-export"),
         ("Export", "#12", "bug-gh-12-export"),
         ("Export", "SHOP-7", "bug-shop-7-export"),

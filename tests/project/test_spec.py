@@ -96,7 +96,8 @@ def test_forms_of_criteria(body):
     ("now", "rewritten"),
     [
         ("2. [x] **Total**\n is `>= 1.5`.", False),
-        ("AC3: total is >= 1.5", False),
+        ("AC3: Total is >= 1.5", False),
+        ("TOTAL is >= 1.5", True),
         ("Total is <= 1.5", True),
         ("Total is >= 15", True),
         ("Total is >= 1.5 where possible", True),
@@ -130,3 +131,10 @@ def test_the_template_keeps_title_and_context_as_text(title, context):
     assert (parsed.summary, parsed.ticket, parsed.meta["type"]) == (" ".join(title.split()), "gh-1", "hotfix")
     assert [heading.title for heading in parsed.doc.headings[1:]] == list(spec.SECTIONS)
     assert (parsed.questions, parsed.section("Scope")) == ([], "")
+
+
+def test_a_template_without_sections_keeps_the_description():
+    text = spec.template(
+        title="Tea", branch="b", ticket=None, ticketing="none", kind="bug", context="Too hot.", sections=False
+    )
+    assert text.endswith("# Tea\n\nToo hot.\n")

@@ -83,7 +83,7 @@ def _node(root: Path) -> str | None:
     try:
         package = json.loads(text)
         script = package["scripts"]["test"]
-    except ValueError:
+    except (ValueError, RecursionError):
         # npm says what is wrong with the file.
         return "npm test" if '"test"' in text else None
     except (KeyError, TypeError):

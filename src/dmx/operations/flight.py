@@ -1,6 +1,7 @@
 """What is being worked on: branches, PRs and tickets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from dmx.errors import DmxError
 from dmx.operations import branches
@@ -11,28 +12,42 @@ from dmx.project.workspace import Workspace
 MAX_LISTED = 30
 
 
+class Section(NamedTuple):
+    title: str
+    items: list[str]
+    error: str | None = None
+
+
 def in_flight(call: Call, repo_only: bool = False) -> str:
     """List the branches, open PRs and tickets under way."""
-    ws, desk = call.ws, Desk(call.ws)
-    lines = _section(desk, "Local branches", lambda: _branches(ws))
-    if desk.hub:
-        lines += _section(desk, "Open PRs", lambda: _pulls(desk))
-    if not repo_only and ws.settings.ticketing != "none":
-        lines += _section(desk, "Tickets", lambda: _tickets(desk))
+    desk = Desk(call.ws)
+    lines = [line for section in sections(call.ws, desk, repo_only) for line in _lines(section)]
     return "\n".join([*lines, desk.hand_over("")] if desk.handed else lines)
 
 
-def _section(desk: Desk, title: str, find: Callable[[], list[str]]) -> list[str]:
-    """One service's fault does not hide what the others say."""
-    handed = len(desk.handed)
-    try:
-        items = find()
-    except DmxError as error:
-        return [f"{title}: unknown. {error}"]
-    if len(desk.handed) > handed:
-        return []
+def sections(ws: Workspace, desk: Desk, repo_only: bool) -> Iterator[Section]:
+    """One service's fault does not hide what the others say. A call that is handed over gives no section."""
+    asked: dict[str, Callable[[], list[str]]] = {"Local branches": lambda: _branches(ws)}
+    if desk.hub:
+        asked["Open PRs"] = lambda: _pulls(desk)
+    if not repo_only and ws.settings.ticketing != "none":
+        asked["Tickets"] = lambda: _tickets(desk)
+    for title, find in asked.items():
+        handed = len(desk.handed)
+        try:
+            section = Section(title, find())
+        except DmxError as error:
+            section = Section(title, [], str(error))
+        if len(desk.handed) == handed:
+            yield section
+
+
+def _lines(section: Section) -> list[str]:
+    title, items, error = section
+    if not items:
+        return [f"{title}: unknown. {error}" if error else f"{title}: none"]
     shown = items[:MAX_LISTED] + [f"and {len(items) - MAX_LISTED} more"] * (len(items) > MAX_LISTED)
-    return [f"{title}:", *(f"- {item}" for item in shown)] if items else [f"{title}: none"]
+    return [f"{title}:", *(f"- {item}" for item in shown)]
 
 
 def _branches(ws: Workspace) -> list[str]:

@@ -235,22 +235,28 @@ def _summary(ws: Workspace, clients: list[str]) -> list[str]:
 def _next(call: Call, ws: Workspace, clients: list[str], changed: bool) -> str:
     from dmx.project import ide
 
+    def command(name: str) -> str | None:
+        """In a terminal, as the first client that was set up spells it."""
+        return call.command(name) if call.client is not None else ide.spell(clients[0], name)
+
     steps = []
     if clients == ["agents"]:
         names = ", ".join(ide.IDES[:-1])
         steps.append(f"Connect a client with `dmx init --ide NAME` ({names}), or give yours `dmx serve`.")
     if empty := [name for name in memory.BANK[:-1] if not _is_filled(ws.dmx / name)]:
-        who = "Fill in" if call.client is not None else "Have your agent fill in"
-        steps.append(f"{who} the memory bank from the code and docs/: {', '.join(empty)} in .dmx/.")
+        if call.client is not None:
+            steps.append(f"Fill in the memory bank from the code and docs/: {', '.join(empty)} in .dmx/.")
+        else:
+            words = command("init") or "run /dmx/init"
+            steps.append(f"In your agent's chat, write `{words}`: it fills in the memory bank from the code.")
     if changed and ws.on_work_branch:
         steps.append(f"Commit these files and merge them into {ws.base}, where tickets start.")
     elif changed:
         push = ", and push: `git push -u origin HEAD`" if ws.has_origin else ""
         steps.append(f"Commit these files{push}.")
     if ws.settings.workflow == "sdlc":
-        command = call.command("run-loop")
-        words = f"`{command} spec` and what to build" if command else '"Start a ticket to …"'
-        steps.append(f"Open a new chat, so that the rules load, and write {words}.")
+        words = command("run-loop") or "run /dmx/run-loop"
+        steps.append(f"Open a new chat, so that the rules load, and write `{words} spec` and what to build.")
     else:
         steps.append("Open a new chat, so that the rules load. `dmx list-skills` shows the commands.")
     return "\n".join(["Next:", *(_wrapped(f"  {number}. {step}") for number, step in enumerate(steps, 1))])

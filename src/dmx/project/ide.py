@@ -87,7 +87,7 @@ def checked(ides: Iterable[str]) -> list[str]:
 
 def _client(client_name: str | None) -> tuple[str | None, str | None]:
     name = (client_name or "").lower()
-    return next(((ide, form) for word, ide, form in _CLIENTS if word in name), (None, None))
+    return next(((ide, form) for word, ide, form in _CLIENTS if word in name or name == ide), (None, None))
 
 
 def spell(client_name: str | None, command: str) -> str | None:

@@ -13,6 +13,7 @@ _DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?:\..*)?", re.I)
 _LATIN = str.maketrans(
     {"ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ı": "i", "'": "", "’": ""}
 )
+_SMALL_WORDS = re.compile(r"(?:-(?:a|an|and|as|at|by|for|from|in|is|of|on|or|the|to|when|with))+$")
 _KINDS = r"(?:feature|feat|bug|bugfix|fix|chore|hotfix)"
 
 
@@ -67,7 +68,9 @@ def job_id(branch: str) -> str:
 
 def _fitted(words: list[str], limit: int) -> str:
     text = "-".join(words)
-    return text if len(text) <= limit else text[: limit + 1].rpartition("-")[0] or text[:limit]
+    if len(text) <= limit:
+        return text
+    return _SMALL_WORDS.sub("", text[: limit + 1].rpartition("-")[0]) or text[:limit]
 
 
 def _hashed(words: list[str], whole: str) -> str:

@@ -130,10 +130,10 @@ def template(
     blocks = [f"# {title}"]
     if sections:
         blocks += [f"## {name}" for name in SECTIONS]
+    if lines:
         # Quoted, its headings, lists and fences cannot become the spec's own.
         prose = all(line[:1].isalpha() for line in lines if line)
-        if lines:
-            blocks.insert(2, "\n".join(lines if prose else (f"> {line}".rstrip() for line in lines)))
+        blocks.insert(2, "\n".join(lines if prose else (f"> {line}".rstrip() for line in lines)))
     return with_meta(
         "\n\n".join(blocks) + "\n",
         ticket=ticket or "none",
@@ -156,7 +156,7 @@ def rewritten_criteria(approved: list[str], now: list[str]) -> list[str]:
 
 def _wording(text: str) -> str:
     """Words and signs without layout. One changed word can reverse a criterion, so nothing is fuzzy."""
-    text = _MANUAL.sub("", _unlabelled(unicodedata.normalize("NFC", text))).casefold()
+    text = _MANUAL.sub("", _unlabelled(unicodedata.normalize("NFC", text)))
     text = re.sub(r"(?<!\w)[*_]+(?=\S)|(?<=\S)[*_]+(?!\w)|[`\"'“”‘’]|[.,;:](?=[\s*_]|$)", "", text)
     return " ".join(re.findall(r"\w+|\S", text))
 

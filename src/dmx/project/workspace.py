@@ -28,7 +28,7 @@ class Workspace:
             raise DmxError(f"{start} is not a folder. Give the project's folder as workspace_root.")
         try:
             asked = ("--show-toplevel", "--git-dir", "--git-common-dir")
-            found = Git(start).run("rev-parse", "--path-format=absolute", *asked).split("\n")
+            found = os.fsdecode(Git(start).raw("rev-parse", "--path-format=absolute", *asked)).split("\n")[:3]
         except GitError as error:
             raise DmxError(
                 f"{start} is not in a git checkout. Run `git init` there, or give the project's folder as "
