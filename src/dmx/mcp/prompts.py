@@ -2,6 +2,7 @@
 
 from mcp import types
 
+from dmx.mcp.tools import sendable
 from dmx.project.skills import Skill
 
 
@@ -15,5 +16,5 @@ def describe(skill: Skill) -> types.Prompt:
 
 def reply(text: str) -> types.GetPromptResult:
     return types.GetPromptResult(
-        messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))]
+        messages=[types.PromptMessage(role="user", content=types.TextContent(text=sendable(text)))]
     )

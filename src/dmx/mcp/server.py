@@ -6,7 +6,6 @@ import warnings
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
 
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
@@ -20,6 +19,7 @@ from dmx.engine.gate import Approval
 from dmx.errors import DmxError, nearest
 from dmx.mcp import approvals, prompts, tools
 from dmx.mcp.arguments import checked
+from dmx.mcp.roots import Roots
 from dmx.mcp.slow import SlowWork
 from dmx.operations import catalogue, loops, registry
 from dmx.operations.call import Call
@@ -29,7 +29,6 @@ INSTRUCTIONS = (
     "dmx runs this repo's process in loops. Follow each reply's next action. At a gate, stop: only a person "
     "approves. In a new chat, call loop_status. For /dmx/NAME, call get_skill_definition(NAME)."
 )
-ROOTS_WAIT_SECONDS = 5
 
 Context = ServerRequestContext[Any]
 
@@ -43,7 +42,7 @@ class Local:
         self.commands, self.dialogs = approvals.Codes(), approvals.Codes()
         self.slow = SlowWork()
         self.seen: set[str] = set()
-        self.roots: list[Path] | None = None
+        self.roots = Roots()
         self.last_root: Path | None = None
 
     @cached_property
@@ -59,14 +58,14 @@ class Local:
         return types.ListPromptsResult(prompts=[prompts.describe(skill) for skill in self.skills.values()])
 
     async def roots_changed(self, ctx: Context, params: Any) -> None:
-        self.roots = None
+        self.roots.forget()
 
     async def get_prompt(
         self, ctx: Context, params: types.GetPromptRequestParams
     ) -> types.GetPromptResult | types.InputRequiredResult:
         if not (skill := self.skills.get(params.name)):
             raise MCPError(types.INVALID_PARAMS, f"No such prompt. {nearest(params.name, self.skills)}")
-        if not self.last_root and (question := await self._learn_roots(ctx, params)):
+        if not self.last_root and (question := await self.roots.learn(ctx, params)):
             return question
         # A prompt has no workspace_root, so it goes where the tools last went.
         call = self._call(ctx, self.last_root)
@@ -82,6 +81,8 @@ class Local:
     async def call_tool(
         self, ctx: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
+        if params.name not in self.operations:
+            raise MCPError(types.INVALID_PARAMS, f"No such tool. {nearest(params.name, self.operations)}")
         try:
             answer = await self._answer(ctx, params)
         except (DmxError, OSError) as error:
@@ -96,12 +97,11 @@ class Local:
     async def _answer(
         self, ctx: Context, params: types.CallToolRequestParams
     ) -> str | types.InputRequiredResult:
-        if not (operation := self.operations.get(params.name)):
-            raise DmxError(f"There is no tool {params.name}. {nearest(params.name, self.operations)}")
+        operation = self.operations[params.name]
         arguments = checked(operation, params.arguments, tools.ROOT)
         if root := arguments.pop("workspace_root", None):
             self.last_root = Path(root).expanduser()
-        elif question := await self._learn_roots(ctx, params):
+        elif question := await self.roots.learn(ctx, params):
             return question
         else:
             self.last_root = None
@@ -141,35 +141,13 @@ class Local:
         except MCPError:
             return gate.token, types.ElicitResult(action="cancel")
 
-    async def _learn_roots(
-        self, ctx: Context, params: types.InputResponseRequestParams
-    ) -> types.InputRequiredResult | None:
-        offered = ctx.session.client_capabilities
-        given = (params.input_responses or {}).get("roots")
-        if self.roots is None and offered and offered.roots:
-            self.roots = []
-            if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
-                return types.InputRequiredResult(input_requests={"roots": types.ListRootsRequest()})
-            try:
-                with warnings.catch_warnings(action="ignore", category=MCPDeprecationWarning):
-                    given = await asyncio.wait_for(ctx.session.list_roots(), ROOTS_WAIT_SECONDS)
-            except (MCPError, TimeoutError):
-                return None
-        if isinstance(given, types.ListRootsResult):
-            from urllib.request import url2pathname
-
-            self.roots = [Path(url2pathname(urlparse(str(root.uri)).path)) for root in given.roots]
-        return None
-
     def _call(self, ctx: Context, root: Path | None) -> Call:
-        roots = self.roots or []
-        # A server that was started inside one of the client's roots knows better where it is.
-        if root is None and roots and not any(Path.cwd().is_relative_to(each.resolve()) for each in roots):
-            root = next((each for each in roots if (each / ".dmx").is_dir()), roots[0])
         client, offered = ctx.session.client_params, ctx.session.client_capabilities
         elicits = offered and offered.elicitation
         dialog = bool(elicits and (elicits.form is not None or elicits.url is None))
-        return Call(root, client.client_info.name if client else "", dialog, self.seen)
+        return Call(
+            root or self.roots.project(), client.client_info.name if client else "", dialog, self.seen
+        )
 
 
 async def serve() -> None:

@@ -19,10 +19,13 @@ def describe(name: str, operation: Callable[..., Any], *extra: Parameter) -> typ
     return types.Tool(name=name, description=" ".join((operation.__doc__ or "").split()), input_schema=schema)
 
 
+def sendable(text: str) -> str:
+    """A file name that is not UTF-8 cannot go into JSON as it is."""
+    return text.encode(errors="replace").decode()
+
+
 def reply(text: str, *, failed: bool = False) -> types.CallToolResult:
-    # A file name that is not UTF-8 cannot go into JSON as it is.
-    text = text.encode(errors="replace").decode()
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+    return types.CallToolResult(content=[types.TextContent(text=sendable(text))], is_error=failed)
 
 
 def _schema(parameter: Parameter) -> dict[str, Any]:
