@@ -203,3 +203,19 @@ def test_with_the_database_down_nothing_is_let_in_and_no_charge_is_lost(postgres
         provider.reply = whole({"usage": USAGE})
         assert client.post(MESSAGES, json=ASK).status_code == 200
         assert len(provider.seen) == len(settled(server)) == 2
+
+
+def test_a_charge_is_kept_although_a_database_crash_took_its_requests_row(postgres, provider, tmp_path):
+    budgets = [{"per": "user", "usd": 100}]
+    with gateway_server(tmp_path / "data", provider.url, postgres.new_database(), budgets=budgets) as server:
+
+        def forget():
+            with server.team.db.begin() as connection:
+                connection.exec_driver_sql("DELETE FROM gateway_requests")
+                connection.exec_driver_sql("UPDATE gateway_counters SET held = 0")
+
+        provider.reply.parts.insert(0, forget)
+        assert server.client(headers=bearer(server.add_user("ann"))).post(MESSAGES, json=ASK).is_success
+        assert [(row.outcome, row.cost) for row in settled(server)] == [("metered", COST)]
+        with server.team.db.connect() as connection:
+            assert connection.exec_driver_sql("SELECT spent FROM gateway_counters").all() == [(COST,)]

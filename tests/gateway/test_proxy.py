@@ -13,7 +13,7 @@ from support.gateway import CHAT, KEYS, MESSAGES, RESPONSES, gateway_server, led
 from support.provider import DROP, STALL, Provider, Reply, event, stream, whole
 from support.team import bearer, free_port, wait_for
 
-from dmx.cli.server import cost
+from dmx.cli.cost import cost
 from dmx.gateway import callers, reports
 from dmx.server import people
 

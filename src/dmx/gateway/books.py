@@ -96,10 +96,11 @@ def _keys(caller: Caller, day: str) -> dict[tuple[Per, Period], Key]:
 
 
 def post(lease_seconds: float, sql: Sql, jobs: list[Open | Close | Renew]) -> list[Blocked | None]:
-    with sql.exclusive():
+    opens = [job for job in jobs if isinstance(job, Open)]
+    closes = [job for job in jobs if isinstance(job, Close)]
+    # Only a charge waits for the disk. It writes its request's row again if a crash took that.
+    with sql.exclusive(durable=bool(closes)):
         batch = _Batch(sql, f"{sql.now} + {lease_seconds}")
-        opens = [job for job in jobs if isinstance(job, Open)]
-        closes = [job for job in jobs if isinstance(job, Close)]
         for job in jobs:
             if isinstance(job, Renew):
                 closes = batch.renew(job.ids) + closes
@@ -202,17 +203,21 @@ class _Batch:
         if busy:
             return busy
         self._count(entry, 0, entry.most)
-        _, tokens, cost = entry.if_lost
-        head = (entry.id, entry.day, entry.at, *entry.caller[1:], entry.model, entry.priced, "open")
-        self.opened.append((*head, *tokens, cost, entry.most))
+        self._add_row(entry)
         return None
 
     def close(self, job: Close) -> None:
         """Replaces whatever the row says, so a server that was taken for dead can still put it right."""
         entry, charge = job
-        if entry.id in self.stored:
-            self._count(entry, charge.cost, 0)
-            self.closed.append((charge.outcome, *charge.tokens, charge.cost, entry.id))
+        if entry.id not in self.stored:
+            self._add_row(entry)
+        self._count(entry, charge.cost, 0)
+        self.closed.append((charge.outcome, *charge.tokens, charge.cost, entry.id))
+
+    def _add_row(self, entry: Entry) -> None:
+        _, tokens, cost = entry.if_lost
+        head = (entry.id, entry.day, entry.at, *entry.caller[1:], entry.model, entry.priced, "open")
+        self.opened.append((*head, *tokens, cost, entry.most))
 
     def _count(self, entry: Entry, spent: int, held: int) -> None:
         was_spent, was_held = self.stored.get(entry.id, (0, 0))

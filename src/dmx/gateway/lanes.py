@@ -69,11 +69,14 @@ class Sql:
             self._cursor.executemany(statement if self._sqlite else _for_psycopg(statement), rows)
 
     @contextlib.contextmanager
-    def exclusive(self) -> Iterator[None]:
-        """A transaction that overlaps no other server's. After an error the lane drops the connection."""
-        self._cursor.execute(
-            "BEGIN IMMEDIATE" if self._sqlite else f"BEGIN; SELECT pg_advisory_xact_lock({_LEDGER_LOCK})"
-        )
+    def exclusive(self, *, durable: bool) -> Iterator[None]:
+        """A transaction that overlaps no other server's. After an error the lane drops the connection.
+
+        Unless it is `durable`, Postgres shows the commit at once and takes it to disk a moment later.
+        """
+        hurry = "" if durable else "SET LOCAL synchronous_commit = off; "
+        lock = f"BEGIN; {hurry}SELECT pg_advisory_xact_lock({_LEDGER_LOCK})"
+        self._cursor.execute("BEGIN IMMEDIATE" if self._sqlite else lock)
         yield
         self._cursor.execute("COMMIT")
 
