@@ -171,3 +171,18 @@ def test_a_text_that_github_would_refuse_is_refused_before_anything_is_sent(make
     with pytest.raises(DmxError, match=r"over GitHub's limit for a PR\. Shorten the body"):
         site.call("open_pr", title="Add tax", body="x" * 990)
     assert site.remote_branches() == ["main"]
+
+
+@pytest.mark.parametrize("on_github", [False, pytest.param(True, marks=full)])
+def test_an_update_with_no_body_keeps_the_description(make_site, on_github):
+    site = make_site(on_github=on_github)
+    site.call("start_ticket", title="Add tax")
+    site.work({"tax.py": "RATE = 20\n"})
+    site.call("open_pr", title="Add tax", body="Why: the law.")
+    if on_github:
+        site.hub.pulls[1]["body"] = site.hub.pulls[1]["body"].replace("law.", "law.\r\nA reviewer's line.")
+    site.work({"tax.py": "RATE = 21\n"})
+    assert "open one" not in site.call("open_pr", title="Add tax")
+    text = (site.root / ".dmx/jobs" / site.branch / "pr.md").read_text()
+    assert text.startswith("# Add tax\n\nWhy: the law.\n") and text.count("## Evidence") == 1
+    assert not on_github or "A reviewer's line." in site.hub.pulls[1]["body"]

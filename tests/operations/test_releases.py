@@ -54,7 +54,11 @@ def test_the_note_reaches_base_only_by_a_merge_and_leaves_the_checkout_alone(mak
     site.own_servers(site.call("release", version="1.0.0", step="merge"))
     site.merge("release-v1.0.0", "main", "squash")
     site.call("release", version="1.0.0", step="publish")
-    assert parse_qs(urlsplit(site.approve().split()[-1]).query)["body"] == [NOTES]
+    reply = site.approve()
+    assert parse_qs(urlsplit(reply.split()[-1]).query)["body"] == [NOTES]
+    assert "Deleted release-v1.0.0 on origin. main here is now up to date." in reply
+    assert site.git("rev-parse", "HEAD") == git(site.origin, "rev-parse", "main")
+    assert site.git("status", "--porcelain") == "M shop.py"
     assert site.remote_branches() == ["main"]
     site.teammate("main", {"next.py": "X = 1\n"}, "feat: the next thing")
     assert site.call("release", version="1.1.0").count("\n") == 1

@@ -228,7 +228,7 @@ def _delete(session: Session, branch: _Branch) -> list[str]:
 def _go_to_base(ws: Workspace) -> str:
     base, tip = ws.base, branches.shared_tip(ws, ws.base)
     if ws.branch == base:
-        current = ws.git.ask("merge", "--quiet", "--ff-only", tip) is not None
+        current = ws.git.ask("merge", "--quiet", "--ff-only", "--no-autostash", tip) is not None
     elif _checkout_of(ws, base):
         ws.git.run("switch", "--quiet", "--detach", tip)
         return f"{base} is checked out elsewhere, so HEAD is detached at its tip."

@@ -1,6 +1,7 @@
 """Opening the PR."""
 
 import re
+from typing import TYPE_CHECKING
 
 from dmx.engine import commits, concerns, rules, steps, verdict
 from dmx.engine import session as sessions
@@ -14,6 +15,9 @@ from dmx.hosts.tracker import NoToken
 from dmx.operations import branches, committing, mechanics, merged, proof
 from dmx.operations.call import Call
 from dmx.operations.desk import PR_URL, Desk
+
+if TYPE_CHECKING:
+    from dmx.hosts.github import PullRequest
 
 PR_TEXT = "pr.md"
 GITHUB_BODY_CHARS = 65_536
@@ -100,7 +104,9 @@ def _objection(session: Session, arguments: Json, tests: Tested) -> Request | No
 def _send(session: Session, title: str, body: str, draft: bool, base: str) -> str:
     ws, ticket, desk = session.ws, session.ticket, Desk(session.ws)
     branch, before = ws.branch or "", session.job.facts.get("pr") or session.job.pr or {}
-    base = _choose_base(session, desk, base, before.get("base"))
+    open_pull = _open_pull(session, desk)
+    base = _choose_base(session, desk, open_pull, base, before.get("base"))
+    body = body or _earlier_body(session, open_pull)
     text = proof.with_evidence(committing.with_footer(body, ticket.spec.ticket), session)
     if desk.repository and (over := len(text) - GITHUB_BODY_CHARS) > 0:
         what = "the body" if over < len(body) else "the spec's criteria, or split the ticket,"
@@ -115,6 +121,7 @@ def _send(session: Session, title: str, body: str, draft: bool, base: str) -> st
     commits.commit_records(
         ticket, session.job, "chore(dmx): file the ticket and its evidence", with_memory=True
     )
+    sent_before = bool(before and branches.on_origin(ws, branch))
     branches.push(ws)
     pull = desk.save_pull(
         branch, base, title, text, commit=ws.head or "", draft=draft, number=pr.get("number")
@@ -125,8 +132,9 @@ def _send(session: Session, title: str, body: str, draft: bool, base: str) -> st
     elif desk.hub:
         done = f"Pushed {branch}. The PR is not there yet."
     else:
+        verb, step = ("Updated", "update its PR") if sent_before else ("Pushed", f"open one into {base}")
         done = (
-            f"Pushed {branch}. dmx cannot open PRs on this host: open one into {base} there, "
+            f"{verb} {branch}. dmx cannot open PRs on this host: {step} there, "
             f"with the text in {ws.show(ticket.folder / PR_TEXT)}."
         )
     if not isinstance(desk.hub, NoToken):
@@ -142,17 +150,26 @@ def _send(session: Session, title: str, body: str, draft: bool, base: str) -> st
     return desk.hand_over(f'Then call open_pr with the same title and reported="{result}".')
 
 
-def _choose_base(session: Session, desk: Desk, given: str, earlier: str | None) -> str:
+def _open_pull(session: Session, desk: Desk) -> "PullRequest | None":
+    ws = session.ws
+    if not (pull := desk.github and desk.github.find_pull(ws.branch or "")):
+        return None
+    if pull.state == "merged" and branches.contains(ws, pull.head_commit, merged.last_work(ws, "HEAD")):
+        raise DmxError(f"This work is already merged: {pull.url}. close_ticket finishes the ticket.")
+    return pull if pull.state == "open" else None
+
+
+def _earlier_body(session: Session, open_pull: "PullRequest | None") -> str:
+    """What the PR says now, people's edits included."""
+    saved = (files.read_text(session.ticket.folder / PR_TEXT) or "").partition("\n")[2]
+    return open_pull.body.replace("\r\n", "\n") if open_pull else saved
+
+
+def _choose_base(
+    session: Session, desk: Desk, open_pull: "PullRequest | None", given: str, earlier: str | None
+) -> str:
     """The base that was asked for, else the open PR's, else the usual one."""
     ws = session.ws
-    pull = desk.github.find_pull(ws.branch or "") if desk.github else None
-    if (
-        pull
-        and pull.state == "merged"
-        and branches.contains(ws, pull.head_commit, merged.last_work(ws, "HEAD"))
-    ):
-        raise DmxError(f"This work is already merged: {pull.url}. close_ticket finishes the ticket.")
-    open_pull = pull if pull and pull.state == "open" else None
     if given:
         branches.fetch(ws, given)
         if given == ws.branch or not branches.on_origin(ws, given):

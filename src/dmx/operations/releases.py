@@ -168,14 +168,29 @@ def _publish(session: Session, tag: str, given: str, prerelease: bool) -> str:
         return "Nothing is published yet."
     if not tagged:
         _push_tag(ws, tag, commit, notes)
-    done = f"Tagged {commit[:7]} as {tag} on origin.{_link(desk, tag, notes, prerelease)}"
+    lines = [f"Tagged {commit[:7]} as {tag} on origin."]
     if desk.github:
-        done += (
-            f" Published: {desk.github.create_release(tag, commit, tag, notes, prerelease=prerelease).url}"
+        lines.append(
+            f"Published: {desk.github.create_release(tag, commit, tag, notes, prerelease=prerelease).url}"
         )
-    if (old := branches.on_origin(ws, _branch(tag))) and merged.holds(ws, live, old):
-        branches.delete(ws, _branch(tag), old)
-    return _done(session, done)
+    return _done(
+        session, " ".join(_tidy(ws, _branch(tag), live) + lines) + _link(desk, tag, notes, prerelease)
+    )
+
+
+def _tidy(ws: Workspace, branch: str, live: str) -> list[str]:
+    """Delete the merged release branch, and bring the checkout up to date if that loses nothing."""
+    lines = []
+    if (old := branches.on_origin(ws, branch)) and merged.holds(ws, live, old):
+        gone = branches.delete(ws, branch, old)
+        lines.append(f"Deleted {branch} on origin." if gone else f"origin refused to delete {branch}.")
+    if ws.branch and (tip := branches.on_origin(ws, ws.branch)) and not branches.contains(ws, "HEAD", tip):
+        moved = ws.git.ask("merge", "--quiet", "--ff-only", "--no-autostash", tip) is not None
+        lines.append(
+            f"{ws.branch} here is {'now up to date' if moved else 'behind origin, and has local changes'}."
+        )
+        ws.refresh()
+    return lines
 
 
 def _done(session: Session, reply: str) -> str:

@@ -7,7 +7,7 @@ from dmx.engine import session as sessions
 from dmx.engine.session import Session
 from dmx.errors import DmxError
 from dmx.hosts.git import GitError
-from dmx.operations import branches, mechanics
+from dmx.operations import branches, mechanics, overview
 from dmx.operations.call import Call
 from dmx.project.workspace import Workspace
 
@@ -48,9 +48,8 @@ def _sync(session: Session, strategy: str) -> str:
         return done
     pr = session.job.pr
     if pr and mechanics.enforced(session) and pr.get("change") != session.content()["change"]:
-        return (
-            f"{done} Not pushed: its changes now differ from those in the PR. open_pr checks and sends them."
-        )
+        step = overview.next_step(session) or "open_pr checks and sends them."
+        return f"{done} Not pushed: its changes now differ from those in the PR. {step}"
     branches.push(ws)
     return f"{done} Pushed."
 
