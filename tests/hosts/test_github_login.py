@@ -122,3 +122,10 @@ def test_gh_is_asked_only_for_the_login_it_stored_for_that_host(tmp_path):
         env = {**os.environ, "PATH": str(tmp_path)}
         assert connect("github.com", {**env, "GITHUB_API_URL": hub.url}).open_pulls() == []
         assert isinstance(connect("code.example", {**env, **TOKENS}), NoToken)
+
+
+def test_a_gh_in_the_working_directory_is_not_run(tmp_path, monkeypatch):
+    (tmp_path / "gh").write_text("#!/bin/sh\necho token\n")
+    (tmp_path / "gh").chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    assert isinstance(connect("github.com", {"PATH": "."}), NoToken)

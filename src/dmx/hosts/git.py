@@ -18,6 +18,18 @@ _BUSY = re.compile(
     rb"\.lock': File exists|could not lock config file|cannot lock ref .* but expected"
     rb"|failed to read .*/commondir|bad object worktrees/"  # Another worktree is half made.
 )
+# People's own settings that would change what dmx reads, or how its UTF-8 messages are stored.
+_PLAIN = (
+    "color.grep=never",
+    "core.quotePath=true",
+    "diff.ignoreSubmodules=dirty",
+    "diff.indentHeuristic=true",
+    "diff.suppressBlankEmpty=false",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
+    "log.follow=false",
+    "log.showSignature=false",
+)
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+@")
 
 
@@ -43,7 +55,7 @@ class Git:
             "GIT_TERMINAL_PROMPT": "0",
             "GIT_OPTIONAL_LOCKS": "0",
             "GIT_EDITOR": "true",
-            "LC_MESSAGES": "C",
+            "LANGUAGE": "en",  # It wins over LC_ALL, and leaves the hooks their encoding.
         }
 
     def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
@@ -83,6 +95,11 @@ class Git:
 
     def blobs(self, names: Sequence[str]) -> list[bytes | None]:
         """The contents of many objects (ids, or `tree:path`) in one call; None for a missing one."""
+        # The list has a name on each line.
+        names = [
+            (self.ask("rev-parse", "--verify", name) or "-") if {*name} & {*"\r\n"} else name
+            for name in names
+        ]
         out = self.raw("cat-file", "--batch", stdin=os.fsencode("\n".join(names))) if names else b""
         contents: list[bytes | None] = []
         at = 0
@@ -126,7 +143,7 @@ class Git:
         try:
             # In its own session, git finishes its write and drops its locks even if dmx is killed.
             child = subprocess.Popen(
-                ["git", *args],
+                ["git", *(word for setting in _PLAIN for word in ("-c", setting)), *args],
                 cwd=self.cwd,
                 env={**self.env, **(env or {})},
                 stdin=subprocess.PIPE,

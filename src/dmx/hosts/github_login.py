@@ -45,7 +45,8 @@ def _is_cloud(host: str) -> bool:
 
 
 def _gh_token(host: str, env: Mapping[str, str]) -> str:
-    if not (gh := shutil.which("gh", path=env.get("PATH", ""))):
+    # Windows looks in the working directory first, where a `gh.bat` would be the repo's own.
+    if not Path(gh := shutil.which("gh", path=env.get("PATH", "")) or "").is_absolute():
         return ""
     # gh would hand back a token from these variables for any host at all.
     stored_only = {name: value for name, value in env.items() if name not in _CLOUD + _SERVER}
