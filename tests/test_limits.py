@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import resource
 import shutil
 import subprocess
 
@@ -19,6 +18,8 @@ HEAD = "name: big\nskills: [plan]\n"
 
 
 def cap(pid=0):
+    import resource  # Windows has none, and must still be able to collect this file.
+
     resource.prlimit(pid, resource.RLIMIT_DATA, (400 * 2**20,) * 2)
     resource.prlimit(pid, resource.RLIMIT_CPU, (5, 5))
 
@@ -231,4 +232,5 @@ def test_a_huge_review_report_fails_its_checks(agent):
     git(agent.root, "switch", "-qc", "tax")
     agent.call("run_loop", name="validate")
     put(agent.job_folder(), {"validation-report.json": GIGABYTE})
-    assert "2,000,000 bytes" in capped(agent.root, "advance", "validate", code=0)
+    capped(agent.root, "advance", "validate", code=0)
+    assert "2,000,000 bytes" in capped(agent.root, "continue", "--unattended", code=0)
