@@ -155,6 +155,13 @@ def test_a_mistyped_folder_is_not_created(tmp_path):
     assert not (tmp_path / "typo").exists()
 
 
+def test_a_server_with_no_repos_and_no_mcp_caller_loads_neither_library(tmp_path):
+    with TeamServer(tmp_path / "data", env={"PYTHONPROFILEIMPORTTIME": "1"}) as server:
+        assert server.http.get("/healthz").status_code == 200
+    loaded = {line.rpartition("|")[2].strip() for line in server.log().splitlines()}
+    assert "starlette" in loaded and not loaded & {"mcp", "dbos"}
+
+
 def test_a_missing_extra_is_explained(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "alembic", None)
     with pytest.raises(DmxError, match="`server` extra"):

@@ -39,7 +39,9 @@ def test_local_work_shows_once_it_is_pushed(tmp_path):
     with open_team(tmp_path / "data") as team:
         repos.save(team.db, "test", Repo("shop", git(root, "remote", "get-url", "origin")))
         repos.save(team.db, "test", Repo("gone", (tmp_path / "gone").as_uri()))
-        branches.refresh_due(Worker(team, "w"))
+        for repo in Runs(team).repos():
+            assert [branches.take_turn(team.db, repo, 300) for _ in range(2)] == [True, False]
+            branches.refresh(team.db, repo, Worker(team, "w").mirror(repo))
         found = {each.job: (each.title, each.status, each.done, each.total) for each in Runs(team).tickets()}
         assert found == {"SHOP-1": ("Чай <b>", "in progress", 1, 2), "milk": ("Milk", "in review", 1, 1)}
         assert ["git clone failed" in repo.fault for repo in Runs(team).repos()] == [True, False]

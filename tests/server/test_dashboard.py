@@ -149,6 +149,12 @@ def test_an_agents_text_stays_text(server, gated):
     assert server.viewer.get(f"/runs/{run}/live?offset={live['offset']}").json()["log"] == ""
 
 
+def test_a_gate_shows_the_agents_closing_line_as_text(server, gated):
+    shown = gated | {"gate": gated["gate"] | {"said": f"All done. {HOSTILE}"}}
+    page = server.viewer.get(f"/runs/{store_run(server.team.db, shown)}").text
+    assert "All done. &lt;img" in page and HOSTILE not in page
+
+
 def test_a_damaged_view_leaves_the_run_to_be_cancelled(server):
     run = store_run(server.db, {"runs": [7], "diff": "none"}, stop="gate", token="t")
     page = server.developer.get(f"/runs/{run}").text

@@ -113,6 +113,18 @@ def test_an_unknown_loop_fails_and_an_unreachable_origin_waits(server, tmp_path)
 
 
 @pytest.mark.full
+def test_an_approval_outlasts_an_error_that_came_before_it_was_applied(server, tmp_path):
+    origin = add_short_repo(server, tmp_path / "shop", name="patchy")
+    gate = server.wait_for_run(start(server, "add tea", "patchy"), "waiting")
+    shutil.move(origin, tmp_path / "away")
+    server.runs.approve(ANN, gate.id, gate.token)
+    stuck = server.wait_for_run(gate.id, "waiting")
+    shutil.move(tmp_path / "away", origin)
+    server.runs.resume(ANN, gate.id, stuck.token)
+    server.wait_for_run(gate.id, "done")
+
+
+@pytest.mark.full
 def test_a_waiver_reaches_the_pr_of_an_issue_and_a_key_is_never_saved(server, tmp_path):
     key = "ghp_" + "aB3dE6gH9jK2" * 3
     verdict = {"pass": False, "checks": [{"name": "tidy", "pass": False, "message": "Untidy."}]}

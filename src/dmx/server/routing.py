@@ -1,7 +1,7 @@
 """How a part of the server declares its routes. The app is built from these alone, so each has an Access."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from dmx.errors import DmxError, nearest
 from dmx.server.access import Access, Identity, Refusal, admit, check_csrf
 from dmx.server.people import User
 from dmx.server.team import Team
@@ -51,6 +52,12 @@ class Call:
         if not isinstance(value, dict):
             raise Refusal(400, "The body must be a JSON object.")
         return value
+
+
+def refuse_unknown(what: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise DmxError(f"Unknown {what} {name[:100]!r}. {nearest(name, known)}")
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from datetime import date
 
 from starlette.responses import JSONResponse, Response
 
-from dmx.errors import DmxError, nearest
+from dmx.errors import DmxError
 from dmx.gateway import reports
 from dmx.gateway.callers import is_label
 from dmx.gateway.proxy import MAX_BODY_BYTES, Gateway
 from dmx.server import people
 from dmx.server.access import Access
 from dmx.server.metrics import Metrics
-from dmx.server.routing import Call, Feature, Raw, Route
+from dmx.server.routing import Call, Feature, Raw, Route, refuse_unknown
 from dmx.server.team import Team
 
 _OPTIONS = ("by", "since", "until", "format", *reports.GROUPS)
@@ -32,9 +32,8 @@ def feature(team: Team, metrics: Metrics) -> Feature:
 
 def _cost(call: Call) -> Response:
     query = call.request.query_params
+    refuse_unknown("parameter", query, _OPTIONS)
     for key, value in query.multi_items():
-        if key not in _OPTIONS:
-            raise DmxError(f"Unknown parameter '{key}'. {nearest(key, _OPTIONS)}")
         if not is_label(value):
             raise DmxError(f"{key} must be a short line of text.")
     if query.get("format", "json") not in ("json", "csv"):

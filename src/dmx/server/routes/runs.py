@@ -11,10 +11,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.responses import JSONResponse, Response
 
-from dmx.errors import DmxError, nearest
+from dmx.errors import DmxError
 from dmx.server.access import Access
 from dmx.server.metrics import Metrics
-from dmx.server.routing import Call, Feature, Route
+from dmx.server.routing import Call, Feature, Route, refuse_unknown
 from dmx.server.runs.records import RunRecord
 from dmx.server.runs.service import Runs
 from dmx.server.runs.worker import Worker, default_id
@@ -76,13 +76,11 @@ def _list(call: Call) -> Response:
 
 
 def _start(call: Call) -> Response:
-    given = {"repo": "", "description": "", "loop": "spec"}
-    for key, value in call.json().items():
-        if key not in given:
-            raise DmxError(f"Unknown key {key[:100]!r}. {nearest(key, given)}")
+    given = {"repo": "", "description": "", "loop": "spec"} | call.json()
+    refuse_unknown("key", given, ("repo", "description", "loop"))
+    for key, value in given.items():
         if not isinstance(value, str):
             raise DmxError(f"{key} must be a string.")
-        given[key] = value
     run = Runs(call.team).start(call.user, given["repo"], given["description"], given["loop"], "api")
     return JSONResponse(_shown(call, run), 201)
 
@@ -108,10 +106,9 @@ def _shown(call: Call, run: RunRecord) -> dict[str, Any]:
 
 
 def _query(call: Call, **kinds: type) -> dict[str, Any]:
+    refuse_unknown("parameter", call.request.query_params, kinds)
     given = {}
     for key, value in call.request.query_params.items():
-        if key not in kinds:
-            raise DmxError(f"Unknown parameter {key[:100]!r}. {nearest(key, kinds)}")
         try:
             given[key] = kinds[key](value)
         except ValueError:

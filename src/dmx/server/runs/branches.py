@@ -9,8 +9,6 @@ from sqlalchemy import Engine, delete, insert, update
 
 from dmx.engine.state import Run
 from dmx.errors import DmxError
-from dmx.hosts.files import MAX_TEXT_BYTES
-from dmx.hosts.git import Git
 from dmx.project import names, spec, tasks
 from dmx.project.tickets import SPEC, TASKS
 from dmx.server.runs.mirror import Mirror
@@ -54,7 +52,7 @@ def read(mirror: Mirror) -> list[dict[str, Any]]:
     for line in filter(None, mirror.git.run("for-each-ref", *options, "refs/heads").split("\n")):
         branch, commit, date, author = line.split("\0")
         try:
-            ticket = _ticket(mirror.git, branch, commit)
+            ticket = _ticket(mirror, branch, commit)
         except DmxError:
             # One branch's unreadable files must not hide the others.
             continue
@@ -64,8 +62,8 @@ def read(mirror: Mirror) -> list[dict[str, Any]]:
     return found
 
 
-def _ticket(git: Git, branch: str, commit: str) -> dict[str, Any] | None:
-    files = _changed_records(git, commit)
+def _ticket(mirror: Mirror, branch: str, commit: str) -> dict[str, Any] | None:
+    files = _changed_records(mirror, commit)
     specs = {path: spec.frontmatter(text) for path, text in files.items() if path.endswith(f"/{SPEC}")}
     if not specs:
         return None
@@ -94,18 +92,13 @@ def _run(text: str) -> Run | None:
         return None
 
 
-def _changed_records(git: Git, commit: str) -> dict[str, str]:
-    """The specs, plans and runs that a branch wrote, as git stores them: a symlink is only its text."""
+def _changed_records(mirror: Mirror, commit: str) -> dict[str, str]:
+    """The specs, plans and runs that a branch wrote."""
     options = ("--name-only", "-z", "--no-renames", "--diff-filter=AM")
-    changed = (git.ask("diff", *options, f"HEAD...{commit}", "--", ".dmx") or "").split("\0")
+    changed = (mirror.git.ask("diff", *options, f"HEAD...{commit}", "--", ".dmx") or "").split("\0")
     paths = [
         path
         for path in changed
         if path.isprintable() and (path.endswith((f"/{SPEC}", f"/{TASKS}")) or _RUN_FILE.fullmatch(path))
     ][:100]
-    blobs = git.blobs([f"{commit}:{path}" for path in paths])
-    return {
-        path: blob.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-        for path, blob in zip(paths, blobs, strict=True)
-        if blob and len(blob) <= MAX_TEXT_BYTES
-    }
+    return mirror.texts(commit, paths)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import secrets
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import select
@@ -74,7 +75,7 @@ class Leg:
         self.mirror = worker.mirror(self.repo)
         self.tracking = Tracking(claim, self.repo, self.mirror)
         self.metering = Metering(team, user, self.row.id, self.repo.name)
-        self.decision = (Runs(team).decisions(self.row.id) or [{"at": 0}])[-1]
+        self.decisions = Runs(team).decisions(self.row.id)
         self.cell = Cell(claim, worker.stopping, worker.settings.minutes * 60 + _GRACE_SECONDS)
         self.folder = worker.folder / "runs" / f"{self.row.id}-{claim.secret}"
         self.ticket, self.refused = self.row.ticket, ""
@@ -119,13 +120,16 @@ class Leg:
             "refs": refs,
             "default": default,
             "saved": self.saves.facts,
-            "decision": None
-            if self.decision["at"] in (0, self.saves.facts.get("decided"))
-            else self.decision,
+            "decision": self._unapplied(),
             "identity": {"name": settings.git_name, "email": settings.git_email},
             "env": self.worker.sandbox.environment(box.home, box.temporary),
             "prefix": self.worker.sandbox.within(box.folder, writable, [box.checkout / ".git"]),
         }
+
+    def _unapplied(self) -> Message | None:
+        """The last decision since the last save. An error may have stopped it, and been resumed."""
+        since = takewhile(lambda each: each["at"] != self.saves.facts.get("decided"), self.decisions[::-1])
+        return next((each for each in since if each["kind"] != "resume"), None)
 
     def _order(self) -> Order:
         row, repo, minutes = self.row, self.repo, self.worker.settings.minutes
@@ -173,7 +177,8 @@ class Leg:
 
     def _save(self, state: Message, pack: bytes, view: Message) -> None:
         sent = (state["branch"], state["pushed"]) if state["pushed"] else None
-        self.saves.save(pack, state["tree"], state["head"], self.decision["at"], sent)
+        decided = self.decisions[-1]["at"] if self.decisions else 0
+        self.saves.save(pack, state["tree"], state["head"], decided, sent)
         ticket = view["job_id"] if state["branch"] else ""
         facts = {
             "ticket": ticket,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dmx.errors import DmxError
+from dmx.hosts.files import MAX_TEXT_BYTES
 from dmx.hosts.git import Git, GitError
 from dmx.project.workspace import digest
 from dmx.server.runs.records import Repo
@@ -52,6 +53,15 @@ class Mirror:
             listed = self.git.run("for-each-ref", "--format=%(refname) %(objectname)")
             refs = dict(line.split(" ") for line in listed.split("\n") if line)
             return refs, self._default(refs)
+
+    def texts(self, commit: str, paths: list[str]) -> dict[str, str]:
+        """Those of the files that exist, as git stores them: a symlink is only its text."""
+        blobs = self.git.blobs([f"{commit}:{path}" for path in paths])
+        return {
+            path: blob.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+            for path, blob in zip(paths, blobs, strict=True)
+            if blob and len(blob) <= MAX_TEXT_BYTES
+        }
 
     def _default(self, refs: dict[str, str]) -> str:
         if (default := self.git.run("symbolic-ref", "HEAD")) in refs:

@@ -77,8 +77,7 @@ class Tracking:
         return self._settings_on(f"refs/heads/{default.branch_base or ''}") or default
 
     def _settings_on(self, ref: str) -> settings.Settings | None:
-        [blob] = self.mirror.git.blobs([f"{ref}:{settings.PATH}"])
-        text = blob and blob.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = self.mirror.texts(ref, [settings.PATH]).get(settings.PATH)
         return settings.parse(text, settings.PATH) if text else None
 
     @property
