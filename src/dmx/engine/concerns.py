@@ -13,7 +13,6 @@ from dmx.project import spec, tasks, tickets
 from dmx.project.tickets import SPEC, TASKS, Ticket
 from dmx.project.workspace import Workspace
 
-
 _REWRITTEN = "Approved criterion rewritten or removed: "
 
 
