@@ -266,3 +266,18 @@ def test_a_line_break_in_a_name_does_not_shift_the_contents(tmp_path):
 def test_gits_messages_are_english_whatever_the_locale(tmp_path):
     with pytest.raises(GitError, match="not a git repository"):
         Git(tmp_path, os.environ | {"LANGUAGE": "de", "LC_ALL": "C.UTF-8"}).run("status")
+
+
+@pytest.mark.parametrize("option", ["--single-branch", "--depth=1"])
+def test_a_clone_of_only_the_tickets_branch_hides_no_removed_test(agent, tmp_path, option):
+    agent.call("start_ticket", title="Add discounts")
+    agent.edit("test_shop.py", "def test_empty", "def empty")
+    agent.call("commit", message="feat: discounts")
+    git(agent.root, "push", "-q", "origin", "HEAD")
+    git(tmp_path, "clone", "-q", option, "-b", BRANCH, (tmp_path / "shop-origin.git").as_uri(), "clone")
+    other = agent.at(tmp_path / "clone")
+    if option == "--depth=1":
+        assert "--unshallow" in other.error("open_pr", title="Add discounts")
+        assert "--unshallow" in other.error("sync_branch")
+        git(other.root, "fetch", "-q", "--unshallow")
+    assert "Test removed: test_shop.py::Total::test_empty" in other.call("open_pr", title="Add discounts")

@@ -27,6 +27,17 @@ def fetch(ws: Workspace, *names: str) -> None:
         ws.refresh()
 
 
+def require_fork_point(ws: Workspace) -> None:
+    """A clone of one branch cannot tell what that branch changed, so no guard would see a thing."""
+    if not (ws.on_work_branch and ws.has_origin) or all(map(ws.fork_point, {ws.base, ws.production})):
+        return
+    fetch(ws, ws.base, ws.production)
+    if not ws.fork_point(ws.base):
+        shallow = (ws.common_dir / "shallow").exists()
+        remedy = "Run `git fetch --unshallow`" if shallow else "Check branch_base in .dmx/config.md"
+        raise DmxError(f"This clone has no commit that {ws.branch} shares with {ws.base}. {remedy}.")
+
+
 def on_origin(ws: Workspace, name: str) -> str | None:
     """The branch's commit on origin, as last fetched."""
     return ws.git.commit_of(f"refs/remotes/origin/{name}")

@@ -36,6 +36,7 @@ def open_pr(
     body = mechanics.checked_text("body", body, mechanics.MAX_BODY_CHARS, required=False)
     base = base.strip() and branches.checked(call.ws, base)
     arguments = {"title": title, "body": body, "draft": draft, "base": base}
+    branches.require_fork_point(call.ws)
     tests = _run_tests(call, draft)
 
     def work(session: Session) -> str:

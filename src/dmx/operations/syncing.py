@@ -15,6 +15,7 @@ from dmx.project.workspace import Workspace
 def sync_branch(call: Call, strategy: Literal["rebase", "merge", "abort"] = "rebase") -> str:
     """Take in the base branch and push. After resolving conflicts, call it again."""
     ws = call.ws
+    branches.require_fork_point(ws)
     with sessions.opened(ws) as session:
         stopped = branches.stopped(ws)
         if strategy == "abort":
