@@ -72,12 +72,13 @@ class Calls(contextlib.ExitStack):
             progress.question = masking.mask(question, self.ws.env)
             progress.save(self.ws)
             return "A person will answer. Stop now; this step is started again with the answer."
-        self.hooks.before_mechanic(name)
         if name == "start_ticket":
             adopted = {"ticket": self.order.ticket} if self.order.ticket else {}
             arguments = progress.ticket_call = progress.ticket_call or arguments | adopted
             progress.save(self.ws)
         try:
+            if name == "start_ticket":
+                arguments = self.hooks.find_ticket(arguments)
             text = operation(Call(self.ws.root, "background", driven=True), **arguments)
         except DmxError:
             if name == "start_ticket":

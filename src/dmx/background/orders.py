@@ -114,5 +114,6 @@ class Hooks:
     meter: Callable[[str, str], AbstractContextManager[Meter]] | None = None
     """Takes a loop and a skill, and routes that step's model calls."""
     before_step: Callable[[Next], None] = _ignore
-    before_mechanic: Callable[[str], None] = _ignore
+    find_ticket: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """Takes start_ticket's arguments, and gives those to use. For a caller that keeps the tracker itself."""
     after_step: Callable[[Step], None] = _ignore
