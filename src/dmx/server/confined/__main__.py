@@ -41,6 +41,7 @@ class Leg:
             cancelled=self._exit_with_worker,
             meter=self._meter if order["metered"] else None,
             before_step=self._before_step,
+            find_ticket=self._find_ticket,
             after_step=lambda _: self._save(None),
         )
 

@@ -1,0 +1,78 @@
+"""A server run's ticket in GitHub or Jira, which the worker keeps."""
+
+import pytest
+from support.fake_github import FakeGitHub
+from support.fake_jira import FakeJira
+from support.fake_service import HANG
+from support.repos import git
+from support.server_runs import AGENT, ANN, FILES, UNCONFINED, add_short_repo, approve, start
+from support.team import TeamServer, wait_for
+
+pytestmark = pytest.mark.full
+
+
+def tracked_in(tracker):
+    return {".dmx/config.md": FILES[".dmx/config.md"].replace("none", tracker) + "project_key: SHOP\n"}
+
+
+def labels(issue):
+    return {label["name"] for label in issue["labels"]}
+
+
+def test_one_issue_is_made_through_a_kill_and_moves_with_the_run(tmp_path):
+    with FakeGitHub() as hub, TeamServer(tmp_path / "data", UNCONFINED, hub.env) as server:
+        server.add_user("ann")
+        hub.bare = add_short_repo(server, tmp_path / "shop", tracked_in("github-issues"), github="acme/shop")
+        hub.fail("POST", "/issues$", HANG, after=True)
+        run = start(server, "add tea")
+        wait_for(lambda: hub.issues, "the issue", 180)
+        server.kill()
+        server.start()
+        waiting = server.wait_for_run(run, "waiting")
+        issue = hub.issues[1]
+        assert (waiting.ticket, issue["title"]) == ("gh-1", "Add tea") and "in-progress" in labels(issue)
+        approve(server, run)
+        assert "gh-1" in server.wait_for_run(run, "done").branch
+        [pull] = hub.pulls.values()
+        assert labels(issue) == {"enhancement", "in-review"} and "Closes #1" in pull["body"]
+        assert len(hub.sent("POST", "/issues$")) == 1
+
+        labelled = hub.add_issue("Milk")
+        server.wait_for_run(server.runs.start(ANN, "shop", "add milk", "short", issue=3).id, "waiting")
+        assert labels(labelled) == {"in-progress"} and len(hub.sent("POST", "/issues$")) == 1
+
+
+def test_a_jira_ticket_is_adopted_only_if_named_and_gets_one_link(tmp_path):
+    with (
+        FakeGitHub() as hub,
+        FakeJira() as site,
+        TeamServer(tmp_path / "data", UNCONFINED, hub.env | site.env) as server,
+    ):
+        server.add_user("ann")
+        key = site.add_issue("Sell tea")
+        adopting = AGENT.replace('{"title": f"Add {name}"}', '{"ticket": "shop-1"}')
+        files = tracked_in("jira") | {"agent.py": adopting}
+        hub.bare = add_short_repo(server, tmp_path / "shop", files, github="acme/shop")
+        stray = server.wait_for_run(start(server, "add milk for SHOP-12"), "waiting")
+        assert "does not name shop-1" in server.runs.log(stray.id)[0] and site.status(key) == "To Do"
+
+        run = start(server, "add tea for SHOP-1")
+        assert server.wait_for_run(run, "waiting").title == "Sell tea" and site.status(key) == "In Progress"
+        site.fail("POST", "/comment$", 403)
+        approve(server, run)
+        stuck = server.wait_for_run(run, "waiting")
+        assert (stuck.stop, stuck.pr_url) == ("error", hub.pulls[1]["html_url"])
+        server.runs.resume(ANN, run, stuck.token)
+        done = server.wait_for_run(run, "done")
+        [comment] = site.comments[key]
+        assert done.pr_url in str(comment) and site.status(key) == "In Review"
+        assert len(site.issues) == len(hub.pulls) == 1
+
+
+def test_a_worker_without_the_trackers_token_says_so(tmp_path):
+    with TeamServer(tmp_path / "data", UNCONFINED) as server:
+        server.add_user("ann")
+        origin = add_short_repo(server, tmp_path / "shop", tracked_in("jira"))
+        stuck = server.wait_for_run(start(server, "add tea"), "waiting")
+        assert stuck.stop == "error" and "JIRA_API_TOKEN" in stuck.message
+        assert git(origin, "for-each-ref", "--format=%(refname)") == "refs/heads/main"
