@@ -15,6 +15,8 @@ from typing import IO, Any
 from dmx.errors import DmxError
 
 GRACE_SECONDS = 5
+MAX_OUTPUT_BYTES = 1_000_000_000
+_LOOK_SECONDS = 0.25
 PREFIX = "DMX_COMMAND_PREFIX"
 """In a command's environment: a JSON list of words, such as a sandbox's, to put before the command."""
 _TREE_MARK = "DMX_PROCESS_TREE"
@@ -115,10 +117,16 @@ def run(
 ) -> int | None:
     """The exit code, or None if time ran out and the tree was stopped. Give it files, not pipes."""
     with watched(command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr) as child:
-        try:
-            return child.wait(timeout)
-        except subprocess.TimeoutExpired:
-            return None
+        outputs = [each.fileno() for each in (stdout, stderr) if not isinstance(each, int)]
+        deadline = time.monotonic() + timeout
+        while (left := deadline - time.monotonic()) > 0:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return child.wait(min(left, _LOOK_SECONDS))
+            if any(os.fstat(each).st_size > MAX_OUTPUT_BYTES for each in outputs):
+                raise DmxError(
+                    f"The command printed over {MAX_OUTPUT_BYTES:,} bytes and was stopped. Quieten it."
+                )
+        return child.poll()
 
 
 def stop_tree(pid: int | None, mark: str | None = None) -> None:
