@@ -8,3 +8,9 @@ install() {
 install git-too-old 2.30.2
 install git-old 2.31.0
 install git-new 2.56.0
+
+# For the test of signed commits.
+if ! command -v ssh-keygen >/dev/null; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq openssh-client
+fi

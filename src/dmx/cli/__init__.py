@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import sys
 from typing import Any
 
@@ -42,6 +43,13 @@ _COMMANDS = {
 """Each command's module. Its object there has the command's name, with `_` for `-` and after a keyword."""
 
 
+# git sets these for a hook or an alias. They would point dmx, and the project's tests, at that call's repo.
+_GIT_CALL = (
+    *("DIR", "WORK_TREE", "COMMON_DIR", "INDEX_FILE", "OBJECT_DIRECTORY", "PREFIX", "DIFF_OPTS"),
+    *("LITERAL_PATHSPECS", "GLOB_PATHSPECS", "NOGLOB_PATHSPECS", "ICASE_PATHSPECS"),
+)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         from dmx.operations import registry
@@ -74,5 +82,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="dmx", message="%(prog)s %(version)s")
 def main() -> None:
     """Make coding agents follow your process: spec, plan, build, validate, PR."""
+    for name in _GIT_CALL:
+        os.environ.pop(f"GIT_{name}", None)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

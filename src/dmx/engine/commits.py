@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dmx.engine.state import Job
+from dmx.errors import DmxError
 from dmx.evidence import masking, tree
 from dmx.project import memory
 from dmx.project.tickets import NOTES, SPEC, TASKS, Ticket
@@ -18,6 +19,7 @@ class Committed:
 def commit_work(ticket: Ticket, message: str, *, stage_all: bool = True) -> Committed:
     """Commit the changes under the repo's hooks and signing, less secrets and other tickets' files."""
     ws = ticket.ws
+    require_resolved(ws, conflicted(ws))
     snapshot = tree.snapshot(ws)
     foreign = {ws.in_repo(ws.dmx / name) for name in ticket.foreign()}
     wanted = [path for path in snapshot.changed if path not in foreign] if stage_all else _staged(ws)
@@ -59,6 +61,16 @@ def commit_records(ticket: Ticket, job: Job, message: str, *, with_memory: bool 
 def push(ws: Workspace) -> None:
     """Send the branch to origin. Never forced."""
     ws.git.run("push", "--quiet", "--set-upstream", "origin", f"HEAD:refs/heads/{ws.branch}")
+
+
+def conflicted(ws: Workspace) -> list[str]:
+    return ws.git.run("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
+
+
+def require_resolved(ws: Workspace, paths: list[str]) -> None:
+    literal = [f":(literal){path}" for path in paths]
+    if paths and (marked := ws.git.ask("grep", "-l", "-E", "^(<{7}|>{7}) ", "--", *literal)):
+        raise DmxError(f"Resolve the conflict markers first: {', '.join(marked.splitlines())}")
 
 
 def _staged(ws: Workspace) -> list[str]:

@@ -10,7 +10,9 @@ from dmx.project.workspace import Workspace, digest
 
 MAX_SCANNED_BYTES = 2_000_000
 MAX_NEW_FILE_BYTES = 100_000_000
-_POSITIONS = re.compile(rb"^(@@ .*|index .*)\n", re.MULTILINE)
+PATCH = ("-r", "-p", "--full-index", "--no-renames", "--no-ext-diff", "--diff-algorithm=myers")
+# A binary file is known by its ids. Its patch would differ with each machine's zlib.
+_POSITIONS = re.compile(rb"^(@@ .*\n|index .*\n(?!Binary files ))", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,13 @@ def change_of(ws: Workspace, fork_point: str | None, tree: str) -> str:
     """The hash of what a branch changed, less `.dmx/`. Merging its base in, or a rebase, keeps it."""
     if fork_point is None:
         return code_of(ws, tree)
-    options = ("-r", "-p", "-U1", "--binary", "--no-renames", "--no-ext-diff", "--diff-algorithm=myers")
-    patch = ws.git.raw("diff-tree", *options, fork_point, tree, "--", f":(exclude,literal){ws.prefix}.dmx")
-    return digest(_POSITIONS.sub(b"", patch))
+    own = f":(exclude,literal){ws.prefix}.dmx"
+    return patch_mark(ws.git.raw("diff-tree", *PATCH, "-U1", fork_point, tree, "--", own))
+
+
+def patch_mark(patch: bytes) -> str:
+    """The hash of what a patch changes, wherever in its files."""
+    return digest(_POSITIONS.sub(b"", patch).strip(b"\n"))
 
 
 def secret_at(path: Path) -> str | None:

@@ -132,13 +132,3 @@ def stopped(ws: Workspace) -> str | None:
     """`rebase` or `merge`, if one is half done."""
     marks = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge"}
     return next((what for mark, what in marks.items() if (ws.git_dir / mark).exists()), None)
-
-
-def conflicted(ws: Workspace) -> list[str]:
-    return ws.git.run("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
-
-
-def require_resolved(ws: Workspace, paths: list[str]) -> None:
-    literal = [f":(literal){path}" for path in paths]
-    if paths and (marked := ws.git.ask("grep", "-l", "-E", "^(<{7}|>{7}) ", "--", *literal)):
-        raise DmxError(f"Resolve the conflict markers first: {', '.join(marked.splitlines())}")

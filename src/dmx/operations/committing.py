@@ -24,7 +24,6 @@ def commit(call: Call, message: str, stage_all: bool = True) -> str:
                 f"The sdlc workflow does not commit on {ws.branch or 'a detached HEAD'}. "
                 "start_ticket with derive=true moves the changes to a branch."
             )
-        branches.require_resolved(ws, branches.conflicted(ws))
         if job.filed:
             ticket.file_away()
         done = commits.commit_work(ticket, with_footer(message, ticket.spec.ticket), stage_all=stage_all)

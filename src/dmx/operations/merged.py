@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 
+from dmx.evidence.tree import PATCH, patch_mark
 from dmx.operations import branches
-from dmx.project.workspace import Workspace, digest
+from dmx.project.workspace import Workspace
 
 MAX_PATHS = 200
-_PATCH = ("-p", "-U0", "--binary", "--no-renames", "--no-ext-diff", "--diff-algorithm=myers")
-_POSITIONS = re.compile(rb"^(@@ .*|index .*)\n", re.MULTILINE)
+_PATCH = (*PATCH, "-U0")
 
 
 def last_work(ws: Workspace, tip: str) -> str:
@@ -30,19 +30,15 @@ def holds(ws: Workspace, into: str, tip: str) -> bool:
         return True
     only = [f":(literal){path}" for path in sorted(paths)] if len(paths) <= MAX_PATHS else _not_records(ws)
     landed = _patches(ws, f"{fork}..{into}", only)
-    squashed = _mark(ws.git.raw("diff-tree", "-r", *_PATCH, fork, work, "--", *only))
+    squashed = patch_mark(ws.git.raw("diff-tree", *_PATCH, fork, work, "--", *only))
     return squashed in landed or _patches(ws, f"{into}..{work}", only) <= landed
 
 
 def _patches(ws: Workspace, commits: str, paths: list[str]) -> Counter[str]:
     """A hash of what each commit changed. Unlike git's patch ids, these see a change of indentation."""
     ids = ws.git.raw("rev-list", "--full-history", commits, "--", *paths)
-    out = ws.git.raw("diff-tree", "--stdin", "-r", "--cc", *_PATCH, "--", *paths, stdin=ids)
-    return Counter(_mark(patch) for patch in re.split(rb"(?m)^[0-9a-f]{40,64}\n", out) if patch.strip())
-
-
-def _mark(patch: bytes) -> str:
-    return digest(_POSITIONS.sub(b"", patch).strip(b"\n"))
+    out = ws.git.raw("diff-tree", "--stdin", "--cc", *_PATCH, "--", *paths, stdin=ids)
+    return Counter(patch_mark(patch) for patch in re.split(rb"(?m)^[0-9a-f]{40,64}\n", out) if patch.strip())
 
 
 def _not_records(ws: Workspace) -> list[str]:

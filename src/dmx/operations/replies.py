@@ -10,7 +10,7 @@ from dmx.engine import steps
 from dmx.engine.gate import Gate
 from dmx.engine.session import Session
 from dmx.errors import DmxError
-from dmx.operations import briefing, overview
+from dmx.operations import branches, briefing, overview
 from dmx.operations.call import Call
 
 _rules_looked_at: set[Path] = set()
@@ -45,6 +45,8 @@ def standing(call: Call, session: Session) -> str:
         now = briefing.in_loop(call, session.ticket, run)
     elif run:
         now = f"The checks of loop {run.loop_name} are still running. {_ask_again(call)}"
+    elif branches.stopped(call.ws) == "rebase":
+        now = "A rebase is half done, and loops wait for it. Resolve its conflicts, then call sync_branch."
     elif job.runs and not session.news:
         now = f"{job.runs[-1].finish_message or ''} No loop is active.".lstrip()
     else:

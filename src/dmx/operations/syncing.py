@@ -56,8 +56,8 @@ def _sync(session: Session, strategy: str) -> str:
 
 
 def _go_on(ws: Workspace, what: str) -> str | None:
-    paths = branches.conflicted(ws)
-    branches.require_resolved(ws, paths)
+    paths = commits.conflicted(ws)
+    commits.require_resolved(ws, paths)
     edited = [*paths, *branches.modified(ws)]
     if secrets := commits.new_secrets(ws, edited):
         found = mechanics.listed(f"{path} ({why})" for path, why in secrets.items())
@@ -71,7 +71,7 @@ def _attempt(ws: Workspace, what: str, *options: str) -> str | None:
     try:
         ws.git.run(what, *options)
     except GitError:
-        if not (paths := branches.conflicted(ws)):
+        if not (paths := commits.conflicted(ws)):
             raise
         sides = ("what is taken in", "this branch's own change")
         first, second = sides if what == "rebase" else reversed(sides)

@@ -34,6 +34,9 @@ class Workspace:
                 f"{start} is not in a git checkout. Run `git init` there, or give the project's folder as "
                 f"workspace_root. ({error})"
             ) from None
+        # An older git prints the option that it does not know.
+        if found[0].startswith("--"):
+            raise DmxError("dmx needs git 2.31 or newer. Upgrade git.")
         self.top, self.git_dir, self.common_dir = (Path(path).resolve() for path in found)
         inside = [folder for folder in (start, *start.parents) if folder.is_relative_to(self.top)]
         self.root = next((folder for folder in inside if (folder / ".dmx/config.md").is_file()), self.top)
