@@ -48,6 +48,12 @@ def test_a_plan_that_cannot_complete_says_why(text):
     assert tasks.parse(text).problem
 
 
+def test_a_line_of_dashes_is_a_rule_unless_text_follows():
+    assert tasks.parse("- [x] a\n" + "- " * 100).complete
+    with pytest.raises(DmxError, match="Line 1 is nested"):
+        tasks.parse("- " * 900_000 + "a")
+
+
 def test_deep_nesting_is_refused_rather_than_skipped():
     with pytest.raises(DmxError, match="nested"):
         tasks.parse("".join(f"{'  ' * depth}- [x] a\n" for depth in range(40)))

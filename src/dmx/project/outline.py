@@ -196,11 +196,16 @@ def _masked(text: str) -> str:
 def _parser() -> MarkdownIt:
     """CommonMark, less the rules that would hide a list which its author can plainly see."""
     from markdown_it import MarkdownIt
-    from markdown_it.rules_block import html_block, list_block
+    from markdown_it.rules_block import hr, html_block, list_block
 
     def comment(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         opens = state.src.startswith("<!--", state.bMarks[start] + state.tShift[start])
         return opens and html_block(state, start, end, silent)
+
+    def rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+        # The library walks a line of `- - - … text` a character at a time, again at each level of nesting.
+        line = state.src[state.bMarks[start] + state.tShift[start] : state.eMarks[start]]
+        return not line.strip(line[:1] + " \t") and hr(state, start, end, silent)
 
     def any_list(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         # CommonMark lets only "1." interrupt a paragraph; people go on with "2.".
@@ -212,5 +217,6 @@ def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH + 4}).enable("table")
     parser.disable(["inline", "text_join", "code", "reference"])
     parser.block.ruler.at("html_block", comment, {"alt": ["paragraph", "blockquote"]})
+    parser.block.ruler.at("hr", rule, {"alt": ["paragraph", "blockquote", "list"]})
     parser.block.ruler.at("list", any_list, {"alt": ["paragraph", "blockquote"]})
     return parser
