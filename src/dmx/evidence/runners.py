@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from dmx.errors import DmxError
-from dmx.evidence import junit, probes, reports, transcripts
+from dmx.evidence import excerpts, junit, probes, reports, transcripts
 from dmx.evidence.detection import detect
 from dmx.evidence.environment import drop_stale_bytecode, project_env
 from dmx.evidence.layout import Layout
@@ -19,8 +19,6 @@ from dmx.hosts import processes
 
 __all__ = ["SuiteResult", "detect", "run_suite"]
 
-OUTPUT_BYTES = 2000
-_WINDOW_BYTES = 64_000
 _NOT_INSTALLED = (
     r"(?m)^\S*sh: (?:(?:line )?\d+: )?(\S+): (?:command )?not found$|^make\S*: (\S+): No such file or dir"
     r"|: No module named (pytest|tox|nox)$|^'(\S+)' is not recognized as|Failed to spawn: `(\S+)`"
@@ -35,15 +33,6 @@ _RAN_NONE = (
 _RAN_SOME = (
     r"(?m)\b[1-9]\d* pass(?:ed|ing)|^[#ℹ] pass [1-9]|^Ran ([1-9]\d*) tests? in \S+\n\nOK(?! \(skipped=\1\))"
     r"|^ok  \t[^\[\n]*$|Tests run: [1-9]"
-)
-_FIRST_FAILURE = (
-    r"(?m)^(?:=+ (?:FAILURES|ERRORS) =+$|(?:FAIL|ERROR): \S+ \(| *● |⎯+ Failed |✖ failing tests| *not ok \d"
-    r"|failures:$|error(?:\[E\d+\])?: |\[ERROR\] |panic: | *--- FAIL: )"
-)
-_NOISE = (
-    r"(?m)^(?:=== (?:RUN|PAUSE|CONT|NAME) .*| *--- (?:PASS|SKIP): .*|test .* \.\.\. ok"
-    r"|.*(?:Test results written to|JSON report written to|generated xml file).*"
-    r"|[ \t]+at .*(?:node:|node_modules).*)\n"
 )
 
 
@@ -106,7 +95,7 @@ def run_suite(
             )
         except DmxError as error:
             problem = str(error)
-        text = _excerpt(output)
+        text = excerpts.read(output)
     if code is None:
         problem = f"Timed out after {timeout:g} s"
     elif code and not tests and (missing := re.search(_NOT_INSTALLED, text)):
@@ -118,7 +107,7 @@ def run_suite(
         passed=passed,
         no_tests=no_tests,
         summary=" ".join(mask(f"{verdict} ({command})", env).split()),
-        output="" if passed else _shorten(mask(_without_root(text, root), env)),
+        output="" if passed else excerpts.shorten(mask(excerpts.without_root(text, root), env)),
         tests=tests,
         failed=mask(failed, env).split(" \0 ") if failed else [],
     )
@@ -162,43 +151,3 @@ def _judge(code: int | None, tests: dict[str, str] | None, text: str) -> tuple[b
     if code:
         return False, False, f"Exited with {code}" + (f" after {tally}" if tally else "")
     return True, False, tally or "Passed, with no per-test report"
-
-
-def _excerpt(output: IO[bytes]) -> str:
-    """The end of the output and, if it came earlier, the first failure."""
-    end = processes.tail(output, _WINDOW_BYTES)
-    if output.tell() > _WINDOW_BYTES:
-        # The cut may have gone through a secret, which would no longer be recognised.
-        end = end.partition("\n")[2] or end[_WINDOW_BYTES // 2 :]
-    end = re.sub(transcripts.ANSI, "", end).replace("\r\n", "\n")
-    if output.tell() <= _WINDOW_BYTES:
-        return end
-    for block in transcripts.blocks(output, b"FAIL", b"ERROR", b"failures:", b"not ok", "●".encode()):
-        if found := re.search(_FIRST_FAILURE, block):
-            start = block.rfind("\n", 0, max(0, found.start() - 1000)) + 1
-            first = block[start : found.start() + _WINDOW_BYTES].rpartition("\n")[0]
-            return end if block[start:] in end else f"{first}\n…\n{end}"
-    return end
-
-
-def _without_root(text: str, root: Path) -> str:
-    return re.sub(
-        rf"(?:file://)?{re.escape(str(root))}(?:([/\\])|(?![\w.-]))", lambda m: "" if m[1] else ".", text
-    )
-
-
-def _shorten(text: str) -> str:
-    """The start of the first failure, and the runner's closing lines."""
-    text = re.sub(r"([-=_⎯])\1{9,}", r"\1\1\1", re.sub(_NOISE, "", text))
-    text = re.sub(r"[\x00-\x08\x0b-\x1f]", "", re.sub(r"\n{3,}", "\n\n", text)).strip()
-    if len(text.encode()) > OUTPUT_BYTES and (found := re.search(_FIRST_FAILURE, text)):
-        # Go prints a test's messages before its verdict.
-        lead = 400 if "--- FAIL" in found[0] else 0
-        text = text[max(0, found.start() - lead) :]
-        head = OUTPUT_BYTES * 3 // 5
-    else:
-        head = 0
-    data = text.encode()
-    if len(data) > OUTPUT_BYTES:
-        data = data[:head] + "\n…\n".encode() + data[head + 5 - OUTPUT_BYTES :]
-    return data.decode(errors="ignore").strip()

@@ -1,13 +1,13 @@
 """Setting a project up, and refreshing what dmx wrote in it."""
 
 import os
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from dmx.errors import DmxError
 from dmx.hosts import files
+from dmx.operations import welcome
 from dmx.operations.call import Call
 from dmx.project import memory, settings
 from dmx.project.lookup import Lookup
@@ -53,16 +53,17 @@ def init_project(
     # Both writers give the paths that they changed and then their notes, which are sentences.
     changed = [line for line in outcome if " " not in line]
     notes += [line for line in outcome if " " in line]
-    done = _wrapped(f"Changed: {', '.join(changed)}") if changed else "Nothing changed: all is up to date."
+    done = (
+        welcome.wrapped(f"Changed: {', '.join(changed)}")
+        if changed
+        else "Nothing changed: all is up to date."
+    )
     if refreshing:
         after = ["Next: commit these files, and open a new chat so that the rules load."] if changed else []
         return "\n".join([done, *notes, *after])
     ws = Workspace(root)
-    return "\n".join([*_summary(ws, clients), *access, done, *notes, _next(call, ws, clients, bool(changed))])
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 100, subsequent_indent="     ", break_on_hyphens=False, break_long_words=False)
+    following = welcome.next_steps(call, ws, clients, bool(changed))
+    return "\n".join([*welcome.summary(ws, clients), *access, done, *notes, following])
 
 
 def is_set_up(root: Path) -> bool:
@@ -211,59 +212,3 @@ def _write(root: Path, wanted: dict[str, str]) -> list[str]:
     for name in changed:
         files.write_text(paths[name], wanted[name])
     return changed
-
-
-def _summary(ws: Workspace, clients: list[str]) -> list[str]:
-    from dmx.evidence import runners
-
-    chosen = ws.settings
-    if chosen.owner and chosen.repo:
-        remote = f"GitHub, {chosen.owner}/{chosen.repo}"
-    else:
-        remote = "not GitHub: dmx pushes, and you open the PR" if ws.has_origin else "none yet"
-    tests = runners.detect(ws.root, chosen.test_command) or "none found yet; test_command can name one"
-    return [
-        f"dmx is set up in {ws.root}. To change a setting, edit {settings.PATH}.",
-        f"  Workflow  {chosen.workflow}, ticketing {chosen.ticketing}",
-        f"  Branches  base {ws.base}, production {ws.production}",
-        f"  Remote    {remote}",
-        f"  Tests     {tests}",
-        f"  Clients   {', '.join(clients)}",
-    ]
-
-
-def _next(call: Call, ws: Workspace, clients: list[str], changed: bool) -> str:
-    from dmx.project import ide
-
-    def command(name: str) -> str | None:
-        """In a terminal, as the first client that was set up spells it."""
-        return call.command(name) if call.client is not None else ide.spell(clients[0], name)
-
-    steps = []
-    if clients == ["agents"]:
-        names = ", ".join(ide.IDES[:-1])
-        steps.append(f"Connect a client with `dmx init --ide NAME` ({names}), or give yours `dmx serve`.")
-    if empty := [name for name in memory.BANK[:-1] if not _is_filled(ws.dmx / name)]:
-        if call.client is not None:
-            steps.append(f"Fill in the memory bank from the code and docs/: {', '.join(empty)} in .dmx/.")
-        else:
-            words = command("init") or "run /dmx/init"
-            steps.append(f"In your agent's chat, write `{words}`: it fills in the memory bank from the code.")
-    if changed and ws.on_work_branch:
-        steps.append(f"Commit these files and merge them into {ws.base}, where tickets start.")
-    elif changed:
-        push = ", and push: `git push -u origin HEAD`" if ws.has_origin else ""
-        steps.append(f"Commit these files{push}.")
-    if ws.settings.workflow == "sdlc":
-        words = command("run-loop") or "run /dmx/run-loop"
-        steps.append(f"Open a new chat, so that the rules load, and write `{words} spec` and what to build.")
-    else:
-        steps.append("Open a new chat, so that the rules load. `dmx list-skills` shows the commands.")
-    return "\n".join(["Next:", *(_wrapped(f"  {number}. {step}") for number, step in enumerate(steps, 1))])
-
-
-def _is_filled(path: Path) -> bool:
-    try:
-        return memory.is_filled(files.read_text(path))
-    except DmxError:
-        return True  # It holds something, and `dmx check` says why that cannot be read.

@@ -103,8 +103,8 @@ class Lookup:
         return next(iter(self._all("validator", name)), None)
 
     def names(self, kind: str) -> list[str]:
-        """The sorted names of every "loop", "skill" or "validator". The plural works too."""
-        return sorted(self.winners(kind.removesuffix("s")))
+        """The sorted names of every "loop", "skill" or "validator"."""
+        return sorted(self.winners(kind))
 
     def winners(self, kind: str) -> dict[str, Found]:
         """For each name, the file that is used."""

@@ -94,9 +94,6 @@ class Branch:
         merged = first and not self._is_ancestor(self.fork, first) and self._merged(first, self.fork)
         return bool(merged and tree.code_of(ws, merged) == tree.code_of(ws, self.head))
 
-    def spec_at(self, commit: str, job_id: str) -> bytes | None:
-        return _spec_at(self.ws, commit, job_id)
-
     def _is_ancestor(self, older: str, newer: str) -> bool:
         return self.ws.git.ask("merge-base", "--is-ancestor", older, newer) is not None
 
@@ -107,13 +104,10 @@ class Branch:
         return self.ws.git.ask("merge-tree", "--write-tree", "--no-messages", one, other)
 
 
-def _spec_at(ws: Workspace, commit: str, job_id: str) -> bytes | None:
+def spec_at(ws: Workspace, commit: str, job_id: str) -> spec.Spec:
     places = (f"{commit}:{ws.prefix}.dmx/{folder}{tickets.SPEC}" for folder in (f"jobs/{job_id}/", ""))
-    return next(filter(None, ws.git.blobs(list(places))), None)
-
-
-def parsed(blob: bytes | None) -> spec.Spec:
-    return spec.parse((blob or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+    blob = next(filter(None, ws.git.blobs(list(places))), b"")
+    return spec.parse(blob.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
 
 
 def _default_base(ws: Workspace) -> str:
@@ -123,8 +117,8 @@ def _default_base(ws: Workspace) -> str:
     default = ws.git.commit_of("refs/remotes/origin/HEAD")
     settings = rules.settings_in(ws, default) if default else ws.settings
     name = settings.branch_base or ws.base
-    specs = (_spec_at(ws, "HEAD", job_id) for job_id in tickets.jobs_changed(ws, ws.fork_point(name)))
-    if settings.production_branch and any(parsed(blob).meta.get("type") == "hotfix" for blob in specs):
+    specs = (spec_at(ws, "HEAD", job_id) for job_id in tickets.jobs_changed(ws, ws.fork_point(name)))
+    if settings.production_branch and any(each.meta.get("type") == "hotfix" for each in specs):
         name = settings.production_branch
     return f"origin/{name}" if ws.git.commit_of(f"refs/remotes/origin/{name}") else name
 

@@ -6,7 +6,7 @@ from dmx.engine import concerns, rules, store
 from dmx.engine.definition import Loop
 from dmx.engine.state import BY_HAND, Job, Json, Run
 from dmx.errors import DmxError
-from dmx.operations.verify.branch import Branch, parsed
+from dmx.operations.verify.branch import Branch, spec_at
 from dmx.operations.verify.judge import Filed, Judge
 from dmx.operations.verify.report import Problem, Report
 from dmx.project import spec
@@ -169,7 +169,7 @@ def _criteria_kept(branch: Branch, claim: Claim, run: Run, report: Report) -> No
     ws, job_id = branch.ws, claim.job.id
     record = ws.in_repo(ws.dmx / "jobs" / job_id / run.file_name)
     commits = ws.git.run("rev-list", f"{branch.fork}..{branch.head}", "--", f":(literal){record}").split()
-    then = parsed(branch.spec_at(commits[-1], job_id)).criteria if commits else []
+    then = spec_at(ws, commits[-1], job_id).criteria if commits else []
     lost = spec.rewritten_criteria([each.text for each in then], [c.text for c in claim.ticket.spec.criteria])
     if lost := [text for text in lost if not concerns.rewrite_accepted(claim.job, text)]:
         reason = f"Criteria were rewritten or removed after loop {run.loop_name} passed."

@@ -75,11 +75,10 @@ def _tests_alone(judge: Judge, claim: Claim) -> tuple[Loop, Run, Validator]:
 def _checks(
     judge: Judge, claim: Claim, loop: Loop, run: Run, validator: Validator, report: Report
 ) -> list[Check]:
-    if not runner.is_bundled(judge, validator.tool):
-        with _files_at_root(claim):
+    bundled = runner.is_bundled(judge, validator.tool)
+    if not bundled or validator.tool == "run_tests":
+        with contextlib.nullcontext() if bundled else _files_at_root(claim):
             output = runner.run_one(claim.ticket, validator, _request(claim, loop, run))
-    elif validator.tool == "run_tests":
-        output = runner.run_one(claim.ticket, validator, _request(claim, loop, run))
     else:
         output = _criteria(judge, claim, validator, report)
         proven = {name: required for name, required in validator.checks.items() if name in _PROVEN}
