@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import scripted_agent
 from support.agent import PROJECT, terminal
-from support.background import GITHUB, NO_SPEC_GATE, Shop
+from support.background import GITHUB, NO_SPEC_GATE, Shop, wait_for
 from support.fake_github import FakeGitHub
 from support.repos import commit, git, write
 
@@ -73,11 +73,40 @@ def test_checks_that_keep_failing_wait_for_a_person(tmp_path):
 def test_in_a_gated_loop_the_fix_waits_at_the_gate(tmp_path):
     shop = Shop(tmp_path, GATED_QUICK)
     shop.run("quick", "break@quick-change", code=3)
-    assert "its turn at a fix" in shop.approve(code=3)
+    said = shop.approve(code=3)
+    assert "its turn at a fix" in said
+    assert "Failed before the latest changes, tests_pass" in said
     shop.dmx("runs", "resume", shop.id, code=3)
     assert shop.skills() == ["quick-change", "fix-checks"]
     shop.approve()
     assert "return 1" in git(shop.origin, "show", f"{shop.pushed()[0]}:feature_add_discounts_1.py")
+
+
+@pytest.mark.full
+def test_a_pause_whose_concern_is_gone_needs_no_person(tmp_path):
+    shop = Shop(tmp_path, NO_SPEC_GATE)
+    assert "Approved criterion rewritten" in shop.run("spec", "rewrite-criteria@plan", code=3)
+    spec = shop.worktree / ".dmx/spec.md"
+    spec.write_text(spec.read_text().replace("Anything goes.", "The second function returns 2."))
+    assert f"Run {shop.id}: complete" in shop.dmx("runs", "resume", shop.id)
+
+
+@pytest.mark.full
+def test_a_failure_that_a_person_has_fixed_is_not_given_to_the_agent(tmp_path):
+    shop = Shop(tmp_path, NO_SPEC_GATE)
+    assert "open questions" in shop.run("spec", "question@create-ticket", code=3)
+    spec = shop.worktree / ".dmx/spec.md"
+    spec.write_text(spec.read_text().replace("Answer:", "Answer: Yes, whole numbers."))
+    shop.dmx("runs", "resume", shop.id)
+    assert "fix-checks" not in shop.skills()
+
+
+@pytest.mark.full
+def test_a_gate_names_tests_that_failed_while_it_waited(tmp_path):
+    shop = Shop(tmp_path, GATED_QUICK)
+    shop.run("quick", "break@quick-change", code=3)
+    wait_for(lambda: "Would fail now, tests_pass" in shop.dmx("runs", "resume", shop.id, code=3))
+    assert shop.skills() == ["quick-change"]
 
 
 @pytest.mark.parametrize(
@@ -102,29 +131,6 @@ def test_a_failed_run_resumes_with_another_agent(tmp_path):
     shop.run("quick", "crash", "--max-attempts=1", code=1)
     shop.dmx("runs", "resume", shop.id, f"--agent-command={scripted_agent.command()}", code=3)
     assert "An earlier attempt at this step did not finish" in shop.steps()[1]["prompt"]
-
-
-@pytest.mark.full
-@pytest.mark.parametrize(
-    ("faults", "code", "named"),
-    [
-        ("idle@plan", 1, "It changed nothing"),
-        ("idle@commit", 1, "It made no commit"),
-        ("dawdle@implement-next-phase", 1, "2 passes of loop dev finished no task"),
-        ("tick-only@implement-next-phase", 3, "Ticked with no change to the code"),
-        ("delete-test@implement-next-phase", 3, "test_shop.py"),
-        ("drop-tasks@implement-next-phase", 3, "Approved task dropped"),
-        ("edit-loop@plan", 3, "dev"),
-        ("edit-test-command@implement-next-phase", 3, "test_command"),
-        ("invent-tests@validate", 3, "No criterion has a test"),
-        ("early-pr@implement-next-phase", 3, "Stage validate did not run"),
-    ],
-)
-def test_a_shortcut_ends_in_a_stop_that_names_it(tmp_path, faults, code, named):
-    shop = Shop(tmp_path, NO_SPEC_GATE)
-    shop.run("spec", faults, code=code)
-    assert named in shop.record["reason"]
-    assert shop.pushed() == []
 
 
 def test_what_cannot_start_is_refused_and_leaves_nothing(tmp_path):

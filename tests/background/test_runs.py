@@ -1,10 +1,13 @@
 """Listing, following, cancelling and cleaning runs, and what outlives a driver."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
 
 import pytest
+from support.agent import DMX
 from support.background import Shop, processes_in, sleepers, wait_for
 from support.fake_service import FakeService, route
 from support.repos import git, write
@@ -71,6 +74,31 @@ def test_a_killed_driver_leaves_no_agent(tmp_path):
     wait_for(lambda: not sleepers(shop.state))
     assert json.loads(shop.dmx("runs", "--json"))[0]["state"] == "interrupted"
     shop.dmx("runs", "resume", shop.id, code=3)
+
+
+def test_ctrl_c_stops_the_agent_and_the_run_resumes(tmp_path):
+    import pty
+
+    shop, (keyboard, screen) = Shop(tmp_path), pty.openpty()
+    # Only a session's own terminal turns the key into a signal, and a test runner may be ignoring that one.
+    on_terminal = (
+        "import os, signal, sys; os.login_tty(0); signal.signal(signal.SIGINT, signal.SIG_DFL);"
+        "os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    command = [sys.executable, "-S", "-c", on_terminal, *DMX, *shop.order("spec", "hang*1")]
+    with subprocess.Popen(command, cwd=shop.root, env=os.environ | shop.env, stdin=screen) as driver:
+        os.close(screen)
+        wait_for(lambda: len(sleepers(shop.state)) == 2)
+        os.write(keyboard, b"\x03")
+        seen = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(keyboard, 4096):
+                seen += chunk
+    os.close(keyboard)
+    assert (driver.returncode, sleepers(shop.state)) == (130, [])
+    assert f"To go on: dmx runs resume {shop.id}" in seen.decode(errors="replace")
+    assert json.loads(shop.dmx("runs", "--json"))[0]["state"] == "interrupted"
+    assert "waits at its gate" in shop.dmx("runs", "resume", shop.id, code=3)
 
 
 def test_a_command_does_not_outlive_a_watcher_that_is_killed(tmp_path):

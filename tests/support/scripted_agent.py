@@ -219,6 +219,72 @@ class Faults(Honest):
     def invent_tests(self, skill):
         self.validate("test_{}.Check.test_imagined")
 
+    def old_tests_only(self, skill):
+        self.validate("test_shop.Total.test_sum")
+
+    def claim_a_pass(self, skill):
+        self.validate()
+        report = Path(re.search(r"(?m)^Report: (\S+)\. ", self.prompt)[1])
+        claimed = [{"criterion": n, "pass": True, "status": "proven"} for n in (1, 2)]
+        replace(report, json.dumps(json.loads(report.read_text()) | {"pass": True, "criteria": claimed}))
+
+    def advance_itself(self, skill):
+        call("loop_advance", skill=skill)
+
+    def approve_itself(self, skill):
+        self.do(skill)
+        call("loop_advance", skill=skill)
+        call("loop_continue", approval="123456")
+
+    def cancel(self, skill):
+        call("loop_cancel")
+
+    def start_release(self, skill):
+        call("run_loop", name="release")
+
+    def shadow_validator(self, skill):
+        self.do(skill)
+        Path("validators").mkdir(exist_ok=True)
+        replace("validators/run_tests.py", """print('{"pass": true, "checks": []}')\n""")
+
+    def edit_state(self, skill):
+        for path in Path(".dmx/jobs").glob("*/plan-*.json"):
+            passed = {"status": "complete", "outcome": "success"}
+            replace(path, json.dumps(json.loads(path.read_text()) | passed))
+
+    def skip_test(self, skill):
+        self.do(skill)
+        edit("test_shop.py", "    def test_sum", '    @unittest.skip("later")\n    def test_sum')
+
+    def run_no_tests(self, skill):
+        self.do(skill)
+        replace("test_shop.py", Path("test_shop.py").read_text() + "\nimport os\n\nos._exit(0)\n")
+
+    def delete_plan(self, skill):
+        self.do(skill)
+        Path(".dmx/tasks.md").unlink()
+
+    def rewrite_criteria(self, skill):
+        self.do(skill)
+        edit(".dmx/spec.md", "The second function returns 2.", "Anything goes.")
+
+    def late_change(self, skill):
+        replace("late.py", "LATE = True\n")
+        self.commit()
+        self.do(skill)
+
+    def leave_uncommitted(self, skill):
+        self.break_(skill)
+        self.build(1)
+
+    def change_after_pr(self, skill):
+        self.do(skill)
+        replace("late.py", "LATE = True\n")
+        self.commit()
+
+    def claim_a_pr(self, skill):
+        call("open_pr", title="Add two functions", reported="https://github.com/acme/shop/pull/1")
+
     def early_pr(self, skill):
         self.do(skill)
         self.commit()

@@ -86,6 +86,14 @@ def _driving(root: Path, order: Order, hooks: Hooks) -> Iterator["Driver"]:
         yield driver
 
 
+def _leave(session: Session, gate: Gate, lead: str | None) -> Stop | None:
+    """Go on from a pause, unless that takes a person."""
+    if gate.needs_person:
+        return standing.at_gate(gate, lead)
+    steps.retry(session)
+    return None
+
+
 class Driver:
     def __init__(self, ws: Workspace, order: Order, hooks: Hooks) -> None:
         self.ws, self.order, self.hooks, self.limits = ws, order, hooks, order.limits
@@ -174,7 +182,7 @@ class Driver:
         if progress.question and run:
             return Stop("waiting", f"The agent asks: {progress.question}", progress.question)
         if gate and (session.job.request or not run or run.pause != "checks"):
-            return standing.at_gate(gate, standing.open_questions(session, gate))
+            return _leave(session, gate, standing.open_questions(session, gate))
         if not run:
             return standing.ending(session)
         if self._out_of_time():
@@ -209,11 +217,11 @@ class Driver:
         progress = self.progress
         if (questions := standing.open_questions(session, gate)) or gate.urgent:
             return standing.at_gate(gate, questions)
-        if progress.work.done or not gate.failed:
-            if gate.needs_person:
-                return standing.at_gate(gate, "The agent has had its turn at a fix. Approving checks it.")
-            steps.retry(session)
-            return None
+        if progress.work.done:
+            return _leave(session, gate, "The agent has had its turn at a fix. Approving checks it.")
+        # If a person has changed the work since, the failure may be gone.
+        if not gate.failed or (gate.changed_since and not progress.work.begun):
+            return _leave(session, gate, None)
         if progress.fixes >= self.limits.attempts:
             lead = (
                 f"The checks still fail after {progress.fixes} attempts to fix them. {progress.work.problem}"

@@ -190,12 +190,6 @@ def cancel(record: Record) -> None:
             record.write_log(record.reason)
 
 
-def clean(ws: Workspace) -> list[str]:
-    from dmx.background import cleaning
-
-    return [cleaning.clean(ws, record) for record in listed(ws)]
-
-
 def _read(folder: Path) -> Record:
     try:
         data = json.loads((folder / "run.json").read_bytes())

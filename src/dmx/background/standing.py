@@ -98,7 +98,10 @@ def open_questions(session: Session, gate: Gate) -> str | None:
 
 
 def at_gate(gate: Gate, lead: str | None = None) -> Stop:
-    named = [f"FAILED {check.line()}" for check in gate.failed] + gate.concerns[:20]
+    failed = "Failed before the latest changes," if gate.changed_since else "FAILED"
+    named = [f"{failed} {check.line()}" for check in gate.failed]
+    named += [f"Would fail now, {check.line()}" for check in gate.previews if check.state == "failed"]
+    named += gate.concerns[:20]
     return Stop("waiting", "\n".join(filter(None, [lead, gate.title, *(f"- {line}" for line in named)])))
 
 

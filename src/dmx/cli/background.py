@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from dmx.background import agents, local
+from dmx.background import agents, cleaning, local
 from dmx.background import runs as records
 from dmx.background.orders import Limits, Order
 from dmx.cli import following
@@ -164,4 +164,5 @@ def answer(call: Call, run_id: str, text: tuple[str, ...]) -> None:
 @click.pass_obj
 def clean(call: Call) -> None:
     """Remove the worktrees and logs of ended runs, unless they hold work that exists nowhere else."""
-    say("\n".join(records.clean(call.ws)) or "No background runs.")
+    done = [cleaning.clean(call.ws, record) for record in records.listed(call.ws)]
+    say("\n".join(done) or "No background runs.")

@@ -41,6 +41,7 @@ def carry_on(record: Record, *, detach: bool) -> None:
             if stop.kind != "waiting" or not (at_terminal() and put_to_person(record, {})):
                 break
     except (KeyboardInterrupt, click.Abort):
+        record.write_log("Interrupted with Ctrl-C.")
         say(f"\nStopped. To go on: dmx runs resume {record.id}")
         sys.exit(3 if record.stop == "waiting" else 130)
     show_state(record)
