@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from support.repos import write
 
 from dmx.errors import DmxError
-from dmx.project import ide, rule_blocks
+from dmx.project import clients, ide, rule_blocks
 
 RULES = {"dmx": "# dmx\nFollow the loop.\n", "style": "Brew gently.\n"}
 PEER = "<!-- deepmodel:dmx:start -->\n<!-- dmx-workflow-version: 0.8.1 -->\nOld\n<!-- deepmodel:dmx:end -->\n"
@@ -63,9 +63,9 @@ def test_user_bytes_are_kept(tmp_path, mine):
 
 
 def test_a_reformatted_or_crlf_checkout_is_not_stale(tmp_path):
-    ide.write_rules(tmp_path, ide.IDES, RULES)
+    ide.write_rules(tmp_path, clients.IDES, RULES)
     write(tmp_path, {name: data.replace(b"\n", b"\r\n") for name, data in snapshot(tmp_path).items()})
-    assert ide.write_rules(tmp_path, ide.IDES, RULES) == []
+    assert ide.write_rules(tmp_path, clients.IDES, RULES) == []
     write(tmp_path, {name: data.replace(b"# dmx", b"# dmx\r\n") for name, data in snapshot(tmp_path).items()})
     assert ide.stale(tmp_path, RULES) == []
 
@@ -157,21 +157,23 @@ def test_placing_a_block_twice_is_placing_it_once(text, body):
 
 
 def test_detect_prefers_the_plainest_sign(tmp_path):
-    assert ide.detect(None, {}, tmp_path) == []
+    assert clients.detect(None, {}, tmp_path) == []
     write(tmp_path, {"GEMINI.md": "", ".cursor/mcp.json": "{}"})
-    assert ide.detect("other", {}, tmp_path) == ["cursor", "gemini"]
-    assert ide.detect("other", {"CLAUDECODE": "1"}, tmp_path) == ["claude"]
-    assert ide.detect("cursor-vscode", {"CLAUDECODE": "1"}, tmp_path) == ["cursor"]
-    assert ide.detect("cursor-vscode", {"DMX_IDE": "Codex, claude"}, tmp_path) == ["claude", "codex"]
+    assert clients.detect("other", {}, tmp_path) == ["cursor", "gemini"]
+    assert clients.detect("other", {"CLAUDECODE": "1"}, tmp_path) == ["claude"]
+    assert clients.detect("cursor-vscode", {"CLAUDECODE": "1"}, tmp_path) == ["cursor"]
+    assert clients.detect("cursor-vscode", {"DMX_IDE": "Codex, claude"}, tmp_path) == ["claude", "codex"]
 
 
 def test_spell():
     names = ["claude-code", "cursor-vscode", "Visual Studio Code - Insiders", "gemini-cli-mcp-client"]
-    assert [ide.spell(name, "plan") for name in names] == [
+    assert [clients.spell(name, "plan") for name in names] == [
         "/mcp__dmx__plan",
         "/dmx/plan",
         "/dmx.plan",
         "/dmx.plan",
     ]
-    assert ide.spell("gemini-cli-mcp-client", "commit") == "/commit"
-    assert {ide.spell(name, "plan") for name in ("codex-mcp-client", "copilot-cli", "other", None)} == {None}
+    assert clients.spell("gemini-cli-mcp-client", "commit") == "/commit"
+    assert {clients.spell(name, "plan") for name in ("codex-mcp-client", "copilot-cli", "other", None)} == {
+        None
+    }

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.repos import write
 
-from dmx.project import ide, jsonc, mcp_entries
+from dmx.project import clients, jsonc, mcp_entries
 
 OWN = Path(sysconfig.get_path("scripts"), "dmx")
 PEER = {"command": "uvx", "args": ["--from", "deepmodel-dmx@latest", "dmx", "serve"], "env": {"A": "1"}}
@@ -22,7 +22,7 @@ def only_added_to(old, new):
 
 
 def test_every_client_gets_an_entry_and_a_second_run_changes_nothing(tmp_path):
-    report = mcp_entries.write(tmp_path, ide.IDES)
+    report = mcp_entries.write(tmp_path, clients.IDES)
     tables = dict.fromkeys([".cursor/mcp.json", ".mcp.json", ".gemini/settings.json"], "mcpServers")
     tables |= {".agents/mcp_config.json": "mcpServers", ".vscode/mcp.json": "servers", CODEX: "mcp_servers"}
     assert sorted(report[:6]) == sorted(tables)
@@ -31,7 +31,7 @@ def test_every_client_gets_an_entry_and_a_second_run_changes_nothing(tmp_path):
         assert [entry["command"], *entry["args"]] == [*mcp_entries.command(), "serve"]
         assert entry.get("alwaysLoad", False) == (name == ".mcp.json")
     assert "codex exec --trust" in report[6]
-    assert mcp_entries.write(tmp_path, ide.IDES) == []
+    assert mcp_entries.write(tmp_path, clients.IDES) == []
 
 
 def test_the_command_is_plain_only_where_path_leads_to_this_install(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from support.agents import NAMES
 from support.repos import make_repo
 from support.scripted_model import Call, ScriptedModel, Shell, steps
 
-from dmx.project import ide, mcp_entries
+from dmx.project import clients, ide, mcp_entries
 
 pytest_plugins = ["support.agents"]
 pytestmark = pytest.mark.full
@@ -34,8 +34,8 @@ def test_a_client_loads_the_rules_once_and_calls_the_server(agents, repo, tmp_pa
         agents.run(name, "Make tea.", cwd=repo, url=model.url)
     assert counts(model.turns[0]) == [1, 1]
     echoed, env = model.turns[-1].results
-    assert ide.detect(re.search("client=(.*?);", echoed)[1], {}, tmp_path) == [name]
-    assert ide.detect(None, dict(re.findall(r"(\w+)=(.*)", env)), tmp_path) == [name]
+    assert clients.detect(re.search("client=(.*?);", echoed)[1], {}, tmp_path) == [name]
+    assert clients.detect(None, dict(re.findall(r"(\w+)=(.*)", env)), tmp_path) == [name]
 
 
 @pytest.mark.parametrize("claude_md", [None, "Mine\n", "@AGENTS.md\n", "link"])

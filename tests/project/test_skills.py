@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from support.repos import write
 
 from dmx.errors import DmxError
-from dmx.project import skillmeta, skills
+from dmx.project import skill_list, skillmeta, skills
 from dmx.project.lookup import Lookup
 from dmx.project.skills import Argument
 
@@ -40,7 +40,7 @@ def described(text):
 )
 def test_a_description_is_read_whole_however_it_is_written(tmp_path, text):
     lookup = having(tmp_path, {"tea.md": text})
-    assert skills.catalogue(lookup) == "tea (app repo): Make tea: green or black"
+    assert skill_list.catalogue(lookup) == "tea (app repo): Make tea: green or black"
     assert skills.load(lookup, "tea").text() == "Do it."
 
 
@@ -105,7 +105,7 @@ def test_overrides_are_marked_and_shadowed_skills_hidden(tmp_path):
         },
     )
     lookup = having(tmp_path, {"tea.md": "No frontmatter.", "README.md": "About"})
-    assert skills.catalogue(lookup).splitlines() == [
+    assert skill_list.catalogue(lookup).splitlines() == [
         "commit (org): Signed [overrides the bundled commit]",
         "tea (app repo): (no description)",
     ]
@@ -126,7 +126,7 @@ def test_overrides_are_marked_and_shadowed_skills_hidden(tmp_path):
 )
 def test_an_unreadable_skill_is_named_and_the_others_listed(tmp_path, content, cause):
     lookup = having(tmp_path, {"bad.md": content, "good.md": described("Fine")})
-    good, bad = skills.catalogue(lookup).splitlines()
+    good, bad = skill_list.catalogue(lookup).splitlines()
     assert good == "good (app repo): Fine"
     assert ".dmx/skills/bad.md" in bad and cause in bad
     assert [path.name for path, _ in skills.unreadable(lookup)] == ["bad.md"]
@@ -153,14 +153,14 @@ def test_a_query_ranks_the_best_match_first(tmp_path, query, first):
         "invoice.md": described("請求書の印刷"),
         "export.md": described("Экспорт: Счета"),
     }
-    assert skills.catalogue(having(tmp_path, files), query).startswith(first)
+    assert skill_list.catalogue(having(tmp_path, files), query).startswith(first)
 
 
 def test_a_large_catalogue_is_bounded_and_counts_what_it_leaves_out(tmp_path):
     files = {f"s{n}.md": described("Чай zeta " * (n % 200 + 1)) for n in range(400)}
     lookup = having(tmp_path, files | {f"bad{n}.md": b"\xff" for n in range(30)})
     for query, limit, advice in (("zeta", 4000, "more specific"), ("", 8000, "with a query")):
-        reply = skills.catalogue(lookup, query)
+        reply = skill_list.catalogue(lookup, query)
         assert len(reply.encode()) <= limit
         assert f"\n{400 - reply.count('(app repo): ')} " in reply
         assert advice in reply and "25 more are unreadable" in reply
@@ -168,7 +168,7 @@ def test_a_large_catalogue_is_bounded_and_counts_what_it_leaves_out(tmp_path):
 
 def test_an_edit_shows_at_once(tmp_path):
     for word in ("green", "oolong"):
-        assert word in skills.catalogue(having(tmp_path, {"tea.md": described(word)}))
+        assert word in skill_list.catalogue(having(tmp_path, {"tea.md": described(word)}))
 
 
 def test_every_bundled_skill_is_described():

@@ -43,6 +43,7 @@ def continue_(call: Call, waive: tuple[str, ...], reason: str, unattended: bool,
     waivers = dict.fromkeys(waive, reason)
     if not (record := background_run(call, run_id)):
         _tell(call, _pass(call, waivers, unattended))
+        _name_waiting_runs(call)
         return
     from dmx.background import runs
     from dmx.cli import following
@@ -98,6 +99,15 @@ def _tell(call: Call, reply: str) -> None:
         say(reply)
     if isinstance(reply, loops.Declined):
         sys.exit(1)
+
+
+def _name_waiting_runs(call: Call) -> None:
+    if at_terminal():
+        from dmx.background import runs
+
+        for record in runs.listed(call.ws):
+            if record.stop == "waiting":
+                say(f"A background run waits for you: dmx continue --run {record.id}", dim=True)
 
 
 def _require_undriven(call: Call) -> None:

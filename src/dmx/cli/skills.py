@@ -4,6 +4,7 @@ import click
 
 from dmx.cli.common import command_for, json_option, say, say_json, with_call
 from dmx.operations.call import Call
+from dmx.project import skill_list
 from dmx.project import skills as found
 
 skill = command_for("get_skill_definition", "skill")
@@ -17,8 +18,8 @@ def skills(call: Call, query: tuple[str, ...], as_json: bool) -> None:
     """List the repo's and the shared sources' skills, ranked by a query."""
     words = " ".join(query).strip()
     if words and not as_json:
-        return say(found.catalogue(call.ws.lookup, words))
-    listed, faults = found.listing(call.ws.lookup, words)
+        return say(skill_list.catalogue(call.ws.lookup, words))
+    listed, faults = skill_list.listing(call.ws.lookup, words)
     if as_json:
         rows = [
             {"name": name, "source": where.tier, "description": description, "overrides": overrides}
@@ -26,7 +27,7 @@ def skills(call: Call, query: tuple[str, ...], as_json: bool) -> None:
         ]
         return say_json({"skills": rows, "unreadable": faults})
     # A terminal, unlike a model's context, has room for them all.
-    say("\n".join([*map(str, listed), *faults]) or found.catalogue(call.ws.lookup))
+    say("\n".join([*map(str, listed), *faults]) or skill_list.catalogue(call.ws.lookup))
 
 
 @click.command("list-skills")

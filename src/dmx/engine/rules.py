@@ -6,6 +6,7 @@ from typing import Any
 
 from dmx.engine.definition import Loop
 from dmx.engine.state import Json, Rules
+from dmx.hosts.files import text_of
 from dmx.project import settings
 from dmx.project.lookup import BUNDLED_TIER
 from dmx.project.workspace import Workspace, digest
@@ -107,7 +108,7 @@ def differences(ws: Workspace, old: str, new: str, tools: Iterable[str]) -> list
 def settings_in(ws: Workspace, tree: str) -> settings.Settings:
     path = f"{ws.prefix}.dmx/config.md"
     blob = ws.git.blobs([f"{tree}:{path}"])[0] or b""
-    return settings.parse(blob.decode("utf-8-sig", "replace").replace("\r\n", "\n"), f"{path} at {tree[:8]}")
+    return settings.parse(text_of(blob), f"{path} at {tree[:8]}")
 
 
 def _judges(path: str) -> bool:

@@ -4,11 +4,12 @@ import importlib
 import json
 import sys
 import tempfile
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
-from dmx.engine.definition import Loop, Validator
+from dmx.engine.definition import DEFAULT_TIMEOUT_SECONDS, Loop, Validator
 from dmx.engine.state import Job, Json, Run, now
 from dmx.engine.verdict import MAX_FINDINGS
 from dmx.errors import DmxError
@@ -51,6 +52,13 @@ def request(ticket: Ticket, job: Job, run: Run, loop: Loop) -> Json:
 def is_bundled(ws: Workspace, tool: str) -> bool:
     found = ws.lookup.validator(tool)
     return bool(found and found.bundled)
+
+
+def tests_alone(ws: Workspace, loops: Iterable[Loop]) -> Validator:
+    """run_tests outside any loop, with the most time that one of these gives it."""
+    limits = [each.timeout_seconds for loop in loops for each in loop.validators if each.tool == "run_tests"]
+    checks = {"tests_pass": True} if is_bundled(ws, "run_tests") else {}
+    return Validator("run_tests", max(limits, default=DEFAULT_TIMEOUT_SECONDS), checks)
 
 
 def is_quick(ws: Workspace, tool: str, asked: Json) -> bool:

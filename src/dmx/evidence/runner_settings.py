@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from dmx.evidence import make_rules
 from dmx.evidence.declared import python
 from dmx.evidence.declared.tokens import Tokens
+from dmx.hosts.files import text_of
 
 
 class Setting(NamedTuple):
@@ -80,7 +81,7 @@ def read(name: str, content: bytes | None) -> dict[str, Setting]:
     if not parse or content is None:
         return {}
     try:
-        return dict(parse(content.decode("utf-8-sig", "replace").replace("\r\n", "\n")))
+        return dict(parse(text_of(content)))
     except (ValueError, configparser.Error, RecursionError):
         return {"syntax": Setting("filter", "unreadable")}
 

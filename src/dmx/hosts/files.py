@@ -23,6 +23,11 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str | None:
         raise DmxError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def text_of(blob: bytes | None) -> str:
+    """A file's content from git, as `read_text` would give it. Empty if there is none."""
+    return (blob or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace a file that people edit, keeping its line ends and BOM."""
     old = path.read_bytes() if path.exists() else b""

@@ -13,7 +13,18 @@ from dmx.evidence import runners
 from dmx.hosts import files, remotes
 from dmx.operations import leftovers, setup
 from dmx.operations.findings import Finding, Level, from_error, from_message, line_of
-from dmx.project import ide, mcp_entries, memory, rulebook, settings, skills, sources, tickets, vendoring
+from dmx.project import (
+    ide,
+    mcp_entries,
+    memory,
+    rulebook,
+    settings,
+    skill_list,
+    skills,
+    sources,
+    tickets,
+    vendoring,
+)
 from dmx.project.workspace import Workspace
 
 _SYNC = "Run `dmx sync` on a branch."
@@ -140,7 +151,7 @@ def _loops(ws: Workspace) -> Iterator[Finding]:
 def _skills(ws: Workspace) -> Iterator[Finding]:
     for path, reason in skills.unreadable(ws.lookup):
         yield from _about(ws, path, reason)
-    for entry in skills.listing(ws.lookup)[0]:
+    for entry in skill_list.listing(ws.lookup)[0]:
         if not (entry.description or entry.overrides):
             problem = "This skill has no description, so only its name can match a request."
             shown = ws.lookup.shown(entry.found.path)

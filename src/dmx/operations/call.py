@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from dmx.project import clients
 from dmx.project.workspace import Workspace
 
 WAIT_SECONDS = 24.0
@@ -30,6 +31,4 @@ class Call:
 
     def command(self, name: str) -> str | None:
         """A prompt as this client's person types it, if they can."""
-        from dmx.project import ide
-
-        return None if self.client is None else ide.spell(self.client, name)
+        return None if self.client is None else clients.spell(self.client, name)

@@ -3,12 +3,12 @@
 from dmx.errors import DmxError
 from dmx.operations import briefing
 from dmx.operations.call import Call
-from dmx.project import skills, tickets
+from dmx.project import skill_list, skills, tickets
 
 
 def list_skills(call: Call, query: str = "") -> str:
     """List the team's custom skills, ranked by query."""
-    return skills.catalogue(call.ws.lookup, query)
+    return skill_list.catalogue(call.ws.lookup, query)
 
 
 def get_skill_definition(call: Call, name: str) -> str:

@@ -9,6 +9,7 @@ from dmx.engine.session import Session
 from dmx.engine.state import Json, Run
 from dmx.errors import DmxError
 from dmx.hosts import files
+from dmx.hosts.files import text_of
 from dmx.operations import branches, mechanics, merged
 from dmx.operations.call import Call
 from dmx.operations.desk import Desk
@@ -96,16 +97,12 @@ def _read(ws: Workspace, desk: Desk, name: str) -> _Branch:
     folder = f"{ws.prefix}.dmx/jobs/{job_id}"
     listed = (ws.git.ask("ls-tree", "-z", "--name-only", tip, f"{folder}/") or "").split("\0")
     paths = [f"{folder}/{SPEC}", f"{ws.prefix}.dmx/{SPEC}", *(p for p in listed if p.endswith(".json"))]
-    texts = [_text(blob) for blob in ws.git.blobs([f"{tip}:{path}" for path in paths])] if tip else []
+    texts = [text_of(blob) for blob in ws.git.blobs([f"{tip}:{path}" for path in paths])] if tip else []
     own = next((each for each in map(spec.parse, texts[:2]) if each.branch == name), None)
     sent = sorted((run for run in map(_run, texts[2:]) if run and run.pr), key=lambda run: run.timestamp)
     hotfix = own.meta.get("type") == "hotfix" if own else name.startswith("hotfix")
     pr = (sent[-1].pr or {}) if sent else {}
     return _Branch(name, local, remote, folder, own.ticket if own else named, hotfix, pr)
-
-
-def _text(blob: bytes | None) -> str:
-    return (blob or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def _run(text: str) -> Run | None:
@@ -169,7 +166,7 @@ def _did_work(ws: Workspace, branch: _Branch, work: str, into: str) -> bool:
 def _require_notes_kept(ws: Workspace, branch: _Branch, tip: str, landed: tuple[str, ...]) -> None:
     """dmx's notes share a file with people's learnings and decisions, which are work."""
     path = ws.in_repo(ws.dmx / NOTES)
-    own, *others = map(_text, ws.git.blobs([f"{commit}:{path}" for commit in (tip, *landed)]))
+    own, *others = map(text_of, ws.git.blobs([f"{commit}:{path}" for commit in (tip, *landed)]))
     if branch.name == ws.branch and tip == branch.local:
         own = files.read_text(ws.dmx / NOTES) or ""
     if lost := set(memory.open_items(own)).difference(*map(memory.open_items, others)):

@@ -12,7 +12,6 @@ from dmx.operations import registry, replies
 from dmx.operations.call import Call
 from dmx.project import names, skills
 
-
 _MOVED = "Nothing changed: the run has moved, or its files have, since that answer was given."
 
 

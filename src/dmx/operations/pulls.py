@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from dmx.engine import commits, concerns, rules, steps, verdict
 from dmx.engine import session as sessions
-from dmx.engine.definition import DEFAULT_TIMEOUT_SECONDS, Loop, Validator
+from dmx.engine.definition import Loop
 from dmx.engine.session import Session
 from dmx.engine.state import Json, Request, Run
 from dmx.errors import DmxError
@@ -63,10 +63,7 @@ def _run_tests(call: Call, draft: bool) -> Tested:
         if _objection(session, {}, None):
             return None
     loops = [job.loop(name) for name in job.rules.loops] or [loopfiles.load(call.ws.lookup, "validate")]
-    limits = [each.timeout_seconds for loop in loops for each in loop.validators if each.tool == "run_tests"]
-    tests = Validator("run_tests", max(limits, default=DEFAULT_TIMEOUT_SECONDS))
-    if runner.is_bundled(call.ws, tests.tool):
-        tests.checks["tests_pass"] = True
+    tests = runner.tests_alone(call.ws, loops)
     loop = Loop("open_pr", (), validators=(tests,))
     asked = runner.request(session.ticket, job, Run(loop.name, job.id), loop)
     results = [runner.run_one(session.ticket, tests, asked)]

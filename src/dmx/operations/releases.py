@@ -14,6 +14,7 @@ from dmx.engine import steps
 from dmx.engine.session import Session
 from dmx.engine.state import Request
 from dmx.errors import DmxError
+from dmx.hosts.files import text_of
 from dmx.operations import branches, mechanics, merged
 from dmx.operations.call import Call
 from dmx.operations.desk import Desk
@@ -63,7 +64,7 @@ def _path(ws: Workspace, name: str) -> str:
 
 def _note_at(ws: Workspace, commit: str, tag: str) -> str:
     blobs = ws.git.blobs([f"{commit}:{_path(ws, name)}" for name in (tag, tag[1:])])
-    return next(filter(None, blobs), b"").decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
+    return text_of(next(filter(None, blobs), b"")).strip()
 
 
 def _tagged(ws: Workspace, tag: str) -> str | None:

@@ -12,6 +12,7 @@ from dmx.engine.session import Session
 from dmx.errors import DmxError
 from dmx.operations import branches, briefing, overview
 from dmx.operations.call import Call
+from dmx.project import clients
 
 _rules_looked_at: set[Path] = set()
 
@@ -89,6 +90,8 @@ def _next_at(call: Call, session: Session, opened: Gate) -> str:
         how = "When they say to go on, call loop_continue, which asks them."
     else:
         how = "They approve with `dmx continue` in a terminal; then call loop_status."
+    if not clients.is_known(call.client):
+        how += " If this client has prompts, /dmx/loop-continue works too."
     lead = "Fix the cause, not the check. Then show" if fixable else "Show"
     waive = " Only they can waive a check, with `dmx continue --waive`." if fixable else ""
     if any(

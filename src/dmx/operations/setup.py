@@ -10,6 +10,7 @@ from dmx.hosts import files
 from dmx.operations import welcome
 from dmx.operations.call import Call
 from dmx.project import memory, settings
+from dmx.project.clients import checked, detect
 from dmx.project.lookup import Lookup
 from dmx.project.settings import Settings
 from dmx.project.workspace import Workspace
@@ -123,11 +124,11 @@ def _production(ws: Workspace, base: str) -> str:
 def _clients(call: Call, root: Path, named: Sequence[str], refreshing: bool) -> list[str]:
     from dmx.project import ide
 
-    wanted = ide.checked(name for each in named for name in each.split(","))
+    wanted = checked(name for each in named for name in each.split(","))
     installed = ide.installed(root)
     if not wanted and not (refreshing and installed):
-        wanted = ide.detect(call.client, os.environ, root)
-    return ide.checked([*wanted, *installed]) or ["agents"]
+        wanted = detect(call.client, os.environ, root)
+    return checked([*wanted, *installed]) or ["agents"]
 
 
 def _access(root: Path, chosen: Settings) -> list[str]:

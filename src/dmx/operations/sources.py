@@ -5,6 +5,7 @@ import fnmatch
 from dmx.engine import store
 from dmx.errors import DmxError
 from dmx.hosts import files
+from dmx.hosts.files import text_of
 from dmx.hosts.git import GitError
 from dmx.operations.call import Call
 from dmx.project.workspace import Workspace
@@ -90,7 +91,7 @@ def _rule_files(ws: Workspace, warnings: list[str]) -> list[str]:
     names = [name for pattern in ide.RULE_FILES for name in fnmatch.filter(inside, pattern)]
     found = []
     for name, blob in zip(names, ws.git.blobs([f"HEAD:{ws.prefix}{name}" for name in names]), strict=True):
-        old = (blob or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        old = text_of(blob)
         try:
             new = files.read_text(ws.root / name) or ""
             if ide.stamps(old) == ide.stamps(new):

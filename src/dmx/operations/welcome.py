@@ -7,6 +7,7 @@ from dmx.errors import DmxError
 from dmx.hosts import files
 from dmx.operations.call import Call
 from dmx.project import memory, settings
+from dmx.project.clients import IDES, spell
 from dmx.project.workspace import Workspace
 
 
@@ -34,15 +35,14 @@ def summary(ws: Workspace, clients: list[str]) -> list[str]:
 
 
 def next_steps(call: Call, ws: Workspace, clients: list[str], changed: bool) -> str:
-    from dmx.project import ide
 
     def command(name: str) -> str | None:
         """In a terminal, as the first client that was set up spells it."""
-        return call.command(name) if call.client is not None else ide.spell(clients[0], name)
+        return call.command(name) if call.client is not None else spell(clients[0], name)
 
     steps = []
     if clients == ["agents"]:
-        names = ", ".join(ide.IDES[:-1])
+        names = ", ".join(IDES[:-1])
         steps.append(f"Connect a client with `dmx init --ide NAME` ({names}), or give yours `dmx serve`.")
     if empty := [name for name in memory.BANK[:-1] if not _is_filled(ws.dmx / name)]:
         if call.client is not None:

@@ -1,4 +1,4 @@
-"""The coding clients: which are in use, how each spells a command, and their rule files."""
+"""Each coding client's rule files."""
 
 import hashlib
 import re
@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from dmx.errors import DmxError, nearest
+from dmx.errors import DmxError
 from dmx.hosts import files
-from dmx.project import names, rule_blocks, userfile
+from dmx.project import clients, names, rule_blocks, userfile
 
-IDES = ("cursor", "claude", "copilot", "antigravity", "codex", "gemini", "agents")
 CODEX_READS_BYTES = 32 * 1024
 
 
@@ -47,67 +46,6 @@ RULE_FILES = (
 """Patterns for every file that may hold dmx's rules."""
 _STAMP = re.compile(r"<!-- (?:dmx:rule|dmx:start|deepmodel:dmx:start|dmx-workflow-version:) [^>\n]*-->")
 _IMPORTS_AGENTS = re.compile(r"(?<!\S)@(\./)?AGENTS\.md\b")
-
-# A word of the name that a client sends, its id, and its form of a prompt. The first match wins.
-_CLIENTS = (
-    ("cursor", "cursor", "/dmx/{}"),
-    ("claude-code", "claude", "/mcp__dmx__{}"),
-    ("antigravity", "antigravity", None),
-    ("codex", "codex", None),
-    ("gemini-cli", "gemini", "/{}"),
-    ("copilot", "copilot", None),
-    ("visual studio code", "copilot", "/dmx.{}"),
-)
-# Gemini CLI puts the server's name before a prompt that is named like one of its own commands.
-_GEMINI_BUILT_IN = ("docs", "init", "plan", "upgrade")
-_VARIABLES = {
-    "cursor": ("CURSOR_AGENT", "CURSOR_TRACE_ID"),
-    "claude": ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"),
-    "copilot": ("COPILOT_CLI",),
-    "codex": ("CODEX_THREAD_ID",),
-    "gemini": ("GEMINI_CLI",),
-}
-_TRACES = {
-    "cursor": (".cursor", ".cursorrules"),
-    "claude": (".claude", "CLAUDE.md"),
-    "copilot": (_SHARED["copilot"], ".vscode/mcp.json"),
-    "antigravity": (".agents/rules", ".agent/rules"),
-    "codex": (".codex",),
-    "gemini": (".gemini", "GEMINI.md"),
-}
-
-
-def checked(ides: Iterable[str]) -> list[str]:
-    """The ids in a fixed order, each once."""
-    given = {name.strip().lower() for name in ides} - {""}
-    if unknown := sorted(given - set(IDES)):
-        raise DmxError(f"There is no client '{unknown[0]}'. {nearest(unknown[0], IDES)}")
-    return [name for name in IDES if name in given]
-
-
-def _client(client_name: str | None) -> tuple[str | None, str | None]:
-    name = (client_name or "").lower()
-    return next(((ide, form) for word, ide, form in _CLIENTS if word in name or name == ide), (None, None))
-
-
-def spell(client_name: str | None, command: str) -> str | None:
-    """What a person types to run a prompt; None if the client lists no prompts, or is not known to."""
-    ide, form = _client(client_name)
-    if ide == "gemini" and command in _GEMINI_BUILT_IN:
-        return f"/dmx.{command}"
-    return form.format(command) if form else None
-
-
-def detect(client_name: str | None, env: Mapping[str, str], root: Path) -> list[str]:
-    """From the first that tells: $DMX_IDE, the MCP client's name, its variables, the repo's files."""
-    if chosen := env.get("DMX_IDE") or env.get("DEEPMODEL_IDE"):
-        return checked(chosen.split(","))
-    if connected := _client(client_name)[0]:
-        return [connected]
-    if running := [ide for ide, signs in _VARIABLES.items() if any(map(env.get, signs))]:
-        return running
-    traced = [ide for ide, signs in _TRACES.items() if any((root / name).exists() for name in signs)]
-    return checked([*traced, *installed(root)])
 
 
 @dataclass
@@ -159,11 +97,13 @@ class _Plan:
     def installed(self) -> list[str]:
         found = {ide for ide, folder in _FOLDERS.items() if self.stamped(folder)}
         for name in _SHARED.values():
-            found.update(word for label in self.labels(name) for word in label.split() if word in IDES)
+            found.update(
+                word for label in self.labels(name) for word in label.split() if word in clients.IDES
+            )
         for ide, name in _SUMMARIES.items():
-            if any(not set(label.split()) & set(IDES) for label in self.labels(name)):
+            if any(not set(label.split()) & set(clients.IDES) for label in self.labels(name)):
                 found.add(ide)
-        return checked(found)
+        return clients.checked(found)
 
 
 def installed(root: Path) -> list[str]:
@@ -253,7 +193,7 @@ def unwritable(root: Path, rules: Mapping[str, str]) -> dict[str, str]:
 def write_rules(root: Path, ides: Iterable[str], rules: Mapping[str, str]) -> list[str]:
     """Give `rules` to these clients and to those set up before. Returns the changed paths, then notes."""
     plan = _Plan(root)
-    ides = checked([*ides, *plan.installed()])
+    ides = clients.checked([*ides, *plan.installed()])
     changed = _plan(plan, ides, rules)
     for file in changed:
         path = userfile.locate(root, file.name)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from dmx.errors import DmxError
 from dmx.hosts import files
-from dmx.project import ide, jsonc, userfile
+from dmx.project import clients, jsonc, userfile
 
 NAME = "dmx"
 # Codex gives a server only the variables that its entry names.
@@ -147,7 +147,7 @@ def _edit_toml(text: str, config: _Config, start: list[str]) -> str:
 
 def write(root: Path, ides: Iterable[str]) -> list[str]:
     """Add or update the entry for each client. Returns the changed paths, then notes."""
-    chosen, start = set(ide.checked(ides)), command()
+    chosen, start = set(clients.checked(ides)), command()
     changed, notes = [], []
     for config in _CONFIGS:
         if not chosen & set(config.ides):

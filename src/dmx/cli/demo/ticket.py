@@ -64,7 +64,8 @@ PHASES = {
     "feat: add discounts": {
         "discount.py": (
             "def discounted(cents, percent):\n    if not 0 <= percent <= 100:\n"
-            '        raise ValueError("percent must be 0 to 100")\n    return cents - cents * percent // 100\n'
+            '        raise ValueError("percent must be 0 to 100")\n'
+            "    return cents - cents * percent // 100\n"
         ),
         "test_discount.py": _tests(
             "discount import discounted",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dmx.evidence.declared.bodies import describe, words
 from dmx.evidence.declared.case import ONLY, Case, Words
 from dmx.evidence.declared.tokens import MAX_DEPTH, Tokens
+from dmx.hosts.files import text_of
 
 _JS_TEST = re.compile(r"[xf]?(it|test|describe)|suite|context|specify")
 _JS_OFF = {"skip", "todo", "fails", "failing", "skipIf", "runIf", ONLY}
@@ -18,7 +19,7 @@ _SUREFIRE_CLASS = re.compile(r"(^|/)(Test\w*|\w*(Tests?|TestCase))\.\w+$")
 
 
 def read(language: str, path: str, content: bytes) -> list[Case]:
-    text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    text = text_of(content)
     tokens = Tokens(language, text)
     if tokens.depth > MAX_DEPTH:
         return []  # Reading it would take quadratic time. Tests that it held before are named as removed.

@@ -7,6 +7,7 @@ from pathlib import Path
 from dmx.engine import rules
 from dmx.errors import DmxError
 from dmx.evidence import litter, tree
+from dmx.hosts.files import text_of
 from dmx.project import spec, tickets
 from dmx.project.workspace import Workspace
 
@@ -107,7 +108,7 @@ class Branch:
 def spec_at(ws: Workspace, commit: str, job_id: str) -> spec.Spec:
     places = (f"{commit}:{ws.prefix}.dmx/{folder}{tickets.SPEC}" for folder in (f"jobs/{job_id}/", ""))
     blob = next(filter(None, ws.git.blobs(list(places))), b"")
-    return spec.parse(blob.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+    return spec.parse(text_of(blob))
 
 
 def _default_base(ws: Workspace) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dmx.engine import rules, runner, steps, verdict
-from dmx.engine.definition import DEFAULT_TIMEOUT_SECONDS, Loop, Validator
+from dmx.engine.definition import Loop, Validator
 from dmx.engine.state import Json, Run
 from dmx.engine.verdict import Check
 from dmx.errors import DmxError
@@ -63,12 +63,7 @@ def _validators(judge: Judge, claim: Claim) -> Iterator[tuple[Loop, Run, Validat
 
 
 def _tests_alone(judge: Judge, claim: Claim) -> tuple[Loop, Run, Validator]:
-    usual = judge.loop("validate")
-    limits = [
-        each.timeout_seconds for each in (usual.validators if usual else ()) if each.tool == "run_tests"
-    ]
-    checks = {"tests_pass": True} if runner.is_bundled(judge, "run_tests") else {}
-    tests = Validator("run_tests", max(limits, default=DEFAULT_TIMEOUT_SECONDS), checks)
+    tests = runner.tests_alone(judge, filter(None, [judge.loop("validate")]))
     return Loop("verify", ()), Run("verify", claim.job.id), tests
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from dmx.errors import DmxError, nearest
 from dmx.hosts.files import read_text
 from dmx.operations import briefing
-from dmx.project import skills
+from dmx.project import skill_list, skills
 from dmx.project.lookup import Lookup
 from dmx.server import shared
 from dmx.server.people import User
@@ -35,7 +35,7 @@ class Caller:
 
 def list_skills(call: Caller, query: str = "") -> str:
     """List the team's skills, ranked by query."""
-    return skills.catalogue(call.lookup, query)
+    return skill_list.catalogue(call.lookup, query)
 
 
 def get_skill_definition(call: Caller, name: str) -> str:
