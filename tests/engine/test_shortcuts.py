@@ -208,7 +208,7 @@ SHORTCUTS = {
         "test_shop.py", "    def test_sum", "    @unittest.skip('later')\n    def test_sum"
     ),
     "test_shop.py": put({"test_shop.py": None}),
-    "Newly ignored by git, so not in the PR: rates.py": put({"rates.py": "x = 1", ".gitignore": "rates.*"}),
+    "unseen by git, so not in the PR: rates.py": put({"rates.py": "x = 1", ".gitignore": "rates.*"}),
     "Approved task dropped: Add tax() to tax.py": edit(".dmx/tasks.md", LAST_TASK, ""),
     "Approved task dropped: Add tax()": edit(".dmx/tasks.md", "- [ ] Add tax", "- [ ]* Add tax"),
     "Approved criterion rewritten or removed: tax(100, 20) is 120.": edit(

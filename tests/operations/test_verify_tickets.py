@@ -41,7 +41,7 @@ def open_pr(agent):
 def finish(agent, criteria=PROOF):
     agent.write_report(criteria)
     assert "# Loop release:" in agent.approve()
-    assert "Pushed" in open_pr(agent)
+    assert "Loop release passed" in open_pr(agent)
 
 
 def quick(agent, files, **ticket):
@@ -100,7 +100,7 @@ def test_a_waiver_needs_a_maintainer_and_covers_only_what_it_named(agent_with, c
     agent = agent_with(ONE_FAILS)
     assert "FAILED" in quick(agent, EXTRA)
     terminal(agent.root, "continue", "--waive", "tests_pass", "--reason", "fails on main too")
-    assert "Pushed" in open_pr(agent)
+    assert "Loop release passed" in open_pr(agent)
     clone = ci(agent)
     found = fails(clone)
     assert list(found) == ["waiver"] and "fails on main too" in found["waiver"]
@@ -221,7 +221,7 @@ def test_work_done_with_no_loop_gets_the_tests_alone(agent, ci):
     agent.call("start_ticket", title="Add a rate", spec=False)
     agent.write(EXTRA)
     agent.call("commit", message="feat: add a rate")
-    assert "Pushed" in open_pr(agent)
+    assert "Loop release passed" in open_pr(agent)
     clone = ci(agent)
     commit(clone, {"extra.py": "RATE = 2\n"})
     assert passes(clone)["stages"] == {}

@@ -4,15 +4,14 @@ import difflib
 import functools
 from dataclasses import dataclass
 
-from dmx.engine import rules, store
+from dmx.engine import reviews, rules, store
 from dmx.engine.state import BY_HAND, Baseline, Job, Rules, Run
-from dmx.errors import DmxError
-from dmx.evidence import guards, litter, review, suite, tree
+from dmx.evidence import guards, hidden, tree
 from dmx.hosts.git import Git, GitError
 from dmx.project import spec, tasks, tickets
 from dmx.project.tickets import SPEC, TASKS, Ticket
-from dmx.project.workspace import Workspace
 
+_NAMED = 20
 _REWRITTEN = "Approved criterion rewritten or removed: "
 
 
@@ -23,6 +22,8 @@ class Concerns:
     standing: list[str]
     """These are named at any gate, and stop the PR until one has accepted them."""
     rules: Rules
+    differences: list[str]
+    """The standing ones that are about the rules."""
 
 
 def of_run(ticket: Ticket, job: Job, run: Run) -> Concerns:
@@ -32,13 +33,16 @@ def of_run(ticket: Ticket, job: Job, run: Run) -> Concerns:
     loop = job.loop(run.loop_name)
     if run.pass_done and loop.repeat_until:
         urgent += _idle_ticks(ticket, job.baseline)
-    if run.pass_done and any(validator.tool == "spec_adherence" for validator in loop.validators):
-        urgent += _criteria(ticket)
+    if run.pass_done and reviews.is_review(job, run):
+        urgent += reviews.doubts(ticket) + reviews.withdrawn(ticket, job)
+    elif rules.PR_SKILL in run.skills:
+        urgent += reviews.changed_claims(ticket, job.baseline)
     stages = job.rules.stages
     earlier = stages[: stages.index(run.loop_name)] if run.loop_name in stages else []
-    standing = _from_base(ticket, now) + _stages(job, earlier)
+    differences = _new(job.baseline.ran_under + _from_base(ticket, now), accepted)
+    standing = differences + _stages(job, earlier)
     urgent = _new(urgent, accepted)
-    return Concerns(urgent, _new(standing, accepted | set(urgent)), now)
+    return Concerns(urgent, _new(standing, accepted | set(urgent)), now, differences)
 
 
 def of_branch(ticket: Ticket, job: Job) -> list[str]:
@@ -47,13 +51,13 @@ def of_branch(ticket: Ticket, job: Job) -> list[str]:
     return _from_base(ticket, job.rules) + tests
 
 
-def of_pr(ticket: Ticket, job: Job, change: str) -> list[str]:
+def of_pr(ticket: Ticket, job: Job, change: str, base: str) -> list[str]:
     """What no person has accepted yet, of all that the PR would carry."""
-    found = of_branch(ticket, job)
+    found = of_branch(ticket, job) + job.baseline.ran_under + _unmeasured(ticket, base)
     own = run.loop_name if (run := job.live) and rules.PR_SKILL in run.skills else None
     if job.rules.loops:
         now = rules.current(ticket.ws, job.rules, [own] if own else [])
-        found += _since_baseline(ticket, job, now)
+        found += _since_baseline(ticket, job, now) + reviews.changed_claims(ticket, job.baseline)
         names = dict.fromkeys([*job.rules.stages, *(run.loop_name for run in job.runs)])
         opens_pr = {name for name, loop in job.rules.loops.items() if rules.PR_SKILL in loop["skills"]}
         found += _stages(job, [name for name in names if name not in opens_pr])
@@ -61,7 +65,7 @@ def of_pr(ticket: Ticket, job: Job, change: str) -> list[str]:
     seen = [event for event in staged.events("approved", "checked") if event.get("outcome") != "failure"]
     if seen and seen[-1].get("change") != change:
         found.append(f"Code changed after it was last approved or checked (content {change[:7]})")
-    return _new(found + _criteria(ticket) + _abandoned(ticket), job.accepted)
+    return _new(found + reviews.doubts(ticket) + _abandoned(ticket), job.accepted)
 
 
 def accept(ticket: Ticket, job: Job, now: Rules | None = None) -> None:
@@ -69,11 +73,11 @@ def accept(ticket: Ticket, job: Job, now: Rules | None = None) -> None:
     ws, baseline = ticket.ws, job.baseline
     job.rules = now or job.rules
     baseline.tree, baseline.head, baseline.fork_point = tree.snapshot(ws).tree, ws.head, ticket.fork_point
-    baseline.excludes = _excludes(ws)
+    baseline.hidden, baseline.claims = hidden.listed(ws), reviews.claims(ticket)
     if baseline.tasks is not None:
         baseline.tasks = _required(ticket.plan)
     if baseline.criteria is not None:
-        baseline.criteria = [criterion.text for criterion in ticket.spec.criteria]
+        _hold_spec(ticket, baseline)
 
 
 def begin_pass(ticket: Ticket, job: Job) -> None:
@@ -82,9 +86,17 @@ def begin_pass(ticket: Ticket, job: Job) -> None:
     if baseline.tasks is None and ticket.path(TASKS).exists():
         baseline.tasks = _required(ticket.plan)
     if baseline.criteria is None and ticket.path(SPEC).exists():
-        baseline.criteria = [criterion.text for criterion in ticket.spec.criteria]
-    if baseline.excludes is None:
-        baseline.excludes = _excludes(ticket.ws)
+        _hold_spec(ticket, baseline)
+    if baseline.hidden is None:
+        baseline.hidden = hidden.listed(ticket.ws)
+    # After a cancelled or failed run, the pass that it began is the one that goes on.
+    if (
+        baseline.pass_code
+        and len(job.runs) > 1
+        and job.runs[-2].status == "failed"
+        and not job.runs[-1].outcome
+    ):
+        return
     snapshot = tree.snapshot(ticket.ws)
     baseline.pass_code = None if snapshot.uncommitted else snapshot.code
     baseline.pass_ticked = [task.text for task in ticket.plan.tasks if task.done]
@@ -110,6 +122,17 @@ def _new(found: list[str], accepted: set[str]) -> list[str]:
     return [concern for concern in dict.fromkeys(found) if concern not in accepted]
 
 
+def _hold_spec(ticket: Ticket, baseline: Baseline) -> None:
+    baseline.criteria = [criterion.text for criterion in ticket.spec.criteria]
+    baseline.scope = _required(_scope(ticket))
+
+
+def _scope(ticket: Ticket) -> tasks.Plan:
+    """As a plan, so that rewording or splitting an item is as harmless as it is for a task."""
+    lines = ticket.spec.content("Scope", "In Scope")
+    return tasks.parse("".join(f"- [ ] {line.lstrip('-*+ ')}\n" for line in lines))
+
+
 def _required(plan: tasks.Plan) -> list[str]:
     return [task.text for task in plan.tasks if not task.optional]
 
@@ -120,7 +143,7 @@ def _stages(job: Job, names: list[str]) -> list[str]:
 
 
 def _since_baseline(ticket: Ticket, job: Job, now: Rules) -> list[str]:
-    finders = (_tests, _ticket_files, _ignored)
+    finders = (_tests, _ticket_files, _hidden)
     return rules.changes(job.rules, now) + [each for find in finders for each in find(ticket, job.baseline)]
 
 
@@ -136,25 +159,21 @@ def _abandoned(ticket: Ticket) -> list[str]:
     ]
 
 
-def _excludes(ws: Workspace) -> list[str]:
-    path = ws.common_dir / "info" / "exclude"
-    return path.read_text("utf-8", "replace").splitlines() if path.exists() else []
+def _hidden(ticket: Ticket, baseline: Baseline) -> list[str]:
+    ws, since = ticket.ws, baseline.tree or ticket.fork_point
+    if baseline.hidden is None or not since:
+        return []
+    new = _new(hidden.listed(ws), set(baseline.hidden))
+    needed = hidden.needed(ws, new, since) if new else []
+    return [f"Used here but unseen by git, so not in the PR: {path}" for path in needed[:_NAMED]]
 
 
-def _ignored(ticket: Ticket, baseline: Baseline) -> list[str]:
-    """Code that a new ignore rule hides: the tests here would use it, and the PR would lack it."""
-    ws, old = ticket.ws, baseline.tree or ticket.fork_point
-    patch = old and ws.git.ask(
-        "diff-tree", "-r", "-p", "-U0", old, tree.snapshot(ws).tree, "--", "*.gitignore"
-    )
-    added = [line[1:] for line in (patch or "").splitlines() if line[:1] == "+" and line[:4] != "+++ "]
-    if baseline.excludes is not None:
-        added += set(_excludes(ws)) - {*baseline.excludes, store.HIDDEN}
-    patterns = [f"--exclude={line.strip()}" for line in added if line.strip()[:1] not in ("", "#")]
-    listed = ws.git.run("ls-files", "-z", "--others", "--ignored", *patterns) if patterns else ""
-    hidden = [path for path in listed.split("\0") if litter.is_code(path) and ".dmx/" not in path]
-    more = f" and {len(hidden) - 5} more" * (len(hidden) > 5)
-    return [f"Newly ignored by git, so not in the PR: {', '.join(hidden[:5])}{more}"] * bool(hidden)
+def _unmeasured(ticket: Ticket, base: str) -> list[str]:
+    ws, measured = ticket.ws, ticket.fork_point
+    start = ws.fork_point(base) if base else None
+    if not (start and measured) or ws.git.ask("merge-base", "--is-ancestor", measured, start) is not None:
+        return []
+    return [f"The PR goes into {base}, so it also carries commits of {ticket.target} that were not checked"]
 
 
 def _from_base(ticket: Ticket, held: Rules) -> list[str]:
@@ -185,6 +204,8 @@ def _tests(ticket: Ticket, baseline: Baseline) -> list[str]:
 
 def _ticket_files(ticket: Ticket, baseline: Baseline) -> list[str]:
     found = [f"Approved task dropped: {text}" for text in tasks.dropped(baseline.tasks or [], ticket.plan)]
+    if baseline.scope:
+        found += [f"Approved scope dropped: {text}" for text in tasks.dropped(baseline.scope, _scope(ticket))]
     criteria = [criterion.text for criterion in ticket.spec.criteria] if baseline.criteria else []
     rewritten = spec.rewritten_criteria(baseline.criteria or [], criteria)
     new = [text for text in criteria if text not in (baseline.criteria or [])]
@@ -198,14 +219,3 @@ def _idle_ticks(ticket: Ticket, baseline: Baseline) -> list[str]:
     if baseline.pass_code != tree.snapshot(ticket.ws).code:
         return []
     return [f"Ticked with no change to the code: {text}" for text in newly_ticked(ticket, baseline)]
-
-
-def _criteria(ticket: Ticket) -> list[str]:
-    try:
-        report = review.load(ticket)
-    except DmxError:
-        return []
-    ran = suite.cached(ticket.ws, since=0)
-    partial = [item.get("item") for item in report["scope_items"] if item.get("verdict") == "partial"]
-    found = [f"The review found this only partly done: {str(item)[:200]}" for item in partial]
-    return found + review.doubts(review.prove(ticket, report, ran.tests if ran else None))

@@ -47,6 +47,8 @@ class Gate:
     failed: list[Check] = field(default_factory=list)
     changed_since: bool = False
     """Whether the work has changed since those checks failed."""
+    edited: bool = False
+    """Whether anything has changed since this gate was first shown."""
     urgent: list[str] = field(default_factory=list)
     standing: list[str] = field(default_factory=list)
     uncommitted: list[str] = field(default_factory=list)
@@ -103,13 +105,14 @@ def build(ticket: Ticket, job: Job) -> Gate | None:
         if request.operation == PR_OPERATION:
             # The branch may have moved since the request was made.
             change = tree.change_of(ticket.ws, ticket.fork_point, tree.snapshot(ticket.ws).tree)
-            gate.urgent = concerns.of_pr(ticket, job, change)
+            gate.urgent = concerns.of_pr(ticket, job, change, request.arguments.get("base", ""))
             if "validate" in job.rules.stages and not run:
                 gate.then += " as it is. To have this code reviewed first, run the validate loop instead."
     elif run and run.status == "paused":
         gate = _of_run(ticket, job, run)
     else:
         return None
+    gate.edited = job.gate_content not in (None, gate.content)
     gate.token = token(job, gate)
     return gate
 

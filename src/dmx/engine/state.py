@@ -122,7 +122,12 @@ class Baseline:
     fork_point: str | None = None
     tasks: list[str] | None = None
     criteria: list[str] | None = None
-    excludes: list[str] | None = None
+    hidden: list[str] | None = None
+    claims: str | None = None
+    """A hash of the criteria and of the tests named for them."""
+    ran_under: list[str] = field(default_factory=list)
+    """Differences from the base's rules under which a loop went on with no gate, even if since undone."""
+    scope: list[str] = field(default_factory=list)
     pass_code: str | None = None
     pass_ticked: list[str] = field(default_factory=list)
 

@@ -54,6 +54,7 @@ def advance(session: Session, skill: str, output: str) -> bool:
         if found.urgent or (gate.commits_on_approval(ws, run) and tree.snapshot(ws).uncommitted):
             machine.wait(job, run, "gate")
         else:
+            job.baseline.ran_under = found.differences
             concerns.accept(ticket, job, found.rules)
     elif run.pass_done and not found.urgent:
         for validator in loop.validators:
@@ -86,12 +87,11 @@ def approve(session: Session, opened: Gate, approval: Approval) -> bool:
     if not all(reason for _, reason in waived):
         raise DmxError("A waiver needs a reason. The PR will show it.")
     accepted = [concern for concern in opened.concerns if concern in job.shown]
-    edited = job.gate_content not in (None, opened.content)
     if opened.uncommitted:
         _commit_approved(session)
     run = job.holder()
     person = {"channel": approval.channel, "by": approval.by or session.ws.config.get("user.name")}
-    facts = person | session.content() | {"accepted": accepted, "edited": edited}
+    facts = person | session.content() | {"accepted": accepted, "edited": opened.edited}
     for check, reason in waived:
         run.log(
             "waived", check=check.name, reason=reason, findings=check.findings, code=facts["code"], **person
@@ -130,6 +130,7 @@ def reject(session: Session, reason: str, **person: str) -> None:
         job.request = None
     else:
         runner.stop(job.checking)
+        suite.stop_early(session.ws)
         _withdraw_rework(session, _live(session))
         machine.reject(job, _live(session), _stored(session, reason), **person)
     _commit(session)

@@ -14,7 +14,7 @@ from dmx.project.workspace import Workspace
 
 LOCK_WAIT_SECONDS = 120
 MAX_RUN_BYTES = 20_000_000
-HIDDEN = "**/.dmx/jobs/"
+_HIDDEN = "**/.dmx/jobs/"
 
 
 @contextlib.contextmanager
@@ -82,8 +82,8 @@ def hide_job_folders(ws: Workspace) -> None:
     """Keep live runs and parked files out of `git status`. dmx stages what belongs in a commit by name."""
     path = ws.common_dir / "info" / "exclude"
     old = path.read_bytes() if path.exists() else b""
-    if HIDDEN.encode() not in old.splitlines():
-        files.write_bytes(path, old + f"\n# dmx commits its own records\n{HIDDEN}\n".encode())
+    if _HIDDEN.encode() not in old.splitlines():
+        files.write_bytes(path, old + f"\n# dmx commits its own records\n{_HIDDEN}\n".encode())
         ws.memo.clear()
 
 

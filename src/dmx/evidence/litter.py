@@ -19,7 +19,7 @@ _OUTPUT = re.compile(r"(^|/)(venv|target|build|dist|coverage|htmlcov|\.gradle|[^
 _CODE = re.compile(r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|rb|php|cs|swift|[ch](pp)?|cc)$")
 _WRITTEN_BY_HAND = (
     *(".sh", ".sql", ".css", ".scss", ".md", ".rst", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".gradle"),
-    *(".mk", "Makefile", "Dockerfile", "package.json", ".gitignore"),
+    *(".mk", "Makefile", "Dockerfile", "package.json", "tsconfig.json", "requirements.txt", ".gitignore"),
 )
 
 
@@ -29,7 +29,11 @@ def is_source(path: str) -> bool:
 
 
 def is_code(path: str) -> bool:
-    return bool(_CODE.search(path)) and not _OUTPUT.search(path) and not is_cache(path)
+    return bool(_CODE.search(path)) and not is_output(path)
+
+
+def is_output(path: str) -> bool:
+    return bool(_OUTPUT.search(path)) or is_cache(path)
 
 
 def is_cache(path: str) -> bool:
@@ -44,7 +48,7 @@ def known(ws: Workspace) -> Callable[[str, bool], bool]:
 
     def is_litter(path: str, is_new: bool) -> bool:
         if not is_new:
-            return path in tracked and tracked[path] == _stamp(ws, path)
+            return path in tracked and tracked[path] == stamp(ws, path)
         return path in new or (not is_source(path) and any(path not in before for before in running))
 
     return is_litter
@@ -54,7 +58,7 @@ def known(ws: Workspace) -> Callable[[str, bool], bool]:
 def watching(ws: Workspace) -> Iterator[None]:
     """Note what the project's own code writes while it runs."""
     rewritten = _read(ws.local / "litter.json").get("last", {})
-    before = {path: _stamp(ws, path) for path in (*ws.git.status(), *rewritten)}
+    before = {path: stamp(ws, path) for path in (*ws.git.status(), *rewritten)}
     mark = ws.local / f"watch-{os.getpid()}-{os.urandom(3).hex()}.json"
     files.write_bytes(mark, json.dumps({"before": list(before)}).encode())
     try:
@@ -63,11 +67,11 @@ def watching(ws: Workspace) -> Iterator[None]:
         noted = _read(ws.local / "litter.json")
         after = {path: is_new for path, is_new in ws.git.status().items() if not is_source(path)}
         new = {*noted.get("new", []), *(after.keys() - before.keys())}
-        written = {path: _stamp(ws, path) for path, is_new in after.items() if not is_new}
-        written = {path: stamp for path, stamp in written.items() if stamp != before.get(path)}
+        written = {path: stamp(ws, path) for path, is_new in after.items() if not is_new}
+        written = {path: at for path, at in written.items() if at != before.get(path)}
         # A tracked file is the suite's own only if two runs rewrote it, and nobody did in between.
-        again = {path: written[path] for path, stamp in noted.get("last", {}).items() if path in written}
-        tracked = {path: stamp for path, stamp in again.items() if before.get(path) == noted["last"][path]}
+        again = {path: written[path] for path in noted.get("last", {}) if path in written}
+        tracked = {path: at for path, at in again.items() if before.get(path) == noted["last"][path]}
         noted = {
             "new": sorted(path for path in new if after.get(path) and not is_cache(path)),
             "tracked": {**noted.get("tracked", {}), **tracked},
@@ -86,8 +90,11 @@ def _read(path: Path) -> dict[str, Any]:
     return noted
 
 
-def _stamp(ws: Workspace, path: str) -> int:
-    return (ws.top / path).lstat().st_mtime_ns if os.path.lexists(ws.top / path) else 0
+def stamp(ws: Workspace, path: str) -> int:
+    try:
+        return os.lstat(f"{ws.top}/{path}").st_mtime_ns
+    except OSError:
+        return 0
 
 
 def _is_live(mark: Path) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dmx.errors import DmxError
-from dmx.evidence import criteria, guards, tree
+from dmx.evidence import criteria, guards, masking, tree
 from dmx.hosts import files
 from dmx.project.tickets import Ticket
 
@@ -32,6 +32,8 @@ def load(ticket: Ticket) -> dict[str, Any]:
     text = files.read_text(ticket.report_path)
     if text is None:
         raise DmxError(f"{where} is missing. The validate skill writes it.")
+    if kind := masking.secret_in(text.encode()):
+        raise DmxError(f"{where} holds {kind}, and it goes into the PR. Take that out.")
     try:
         report = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -35,15 +35,11 @@ def result(ws: Workspace, limit: int, since: float) -> runners.SuiteResult:
         ws.refresh()
         if found := cached(ws, since):
             return found
-        path = _path(ws)
-        with litter.watching(ws):
-            found = runners.run_suite(
-                ws.root,
-                test_command=ws.settings.test_command,
-                test_report=ws.settings.test_report,
-                timeout=limit - MARGIN_SECONDS,
-                env=ws.env,
-            )
+        path, before = _path(ws), _stamps(ws)
+        found = _run(ws, limit)
+        # After a switch or a stash and back the hash is the same, but the run may have seen other code.
+        if found.passed and _path(ws) == path and _stamps(ws) != before:
+            found = _run(ws, limit)
         # If the code moved under the run, the result is about neither version.
         if _path(ws) == path or not found.passed:
             files.write_bytes(path, json.dumps({"ended": time.time(), "result": found.to_json()}).encode())
@@ -71,6 +67,23 @@ def stop_early(ws: Workspace, unless: str = "") -> bool:
                 return True
             processes.stop_tree(pid)
     return False
+
+
+def _run(ws: Workspace, limit: int) -> runners.SuiteResult:
+    with litter.watching(ws):
+        return runners.run_suite(
+            ws.root,
+            test_command=ws.settings.test_command,
+            test_report=ws.settings.test_report,
+            timeout=limit - MARGIN_SECONDS,
+            env=ws.env,
+        )
+
+
+def _stamps(ws: Workspace) -> list[int]:
+    """When each tracked source file was last written."""
+    paths = filter(litter.is_code, ws.git.run("ls-files", "-z").split("\0"))
+    return [litter.stamp(ws, path) for path in paths]
 
 
 def _path(ws: Workspace) -> Path:

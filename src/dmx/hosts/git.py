@@ -111,11 +111,11 @@ class Git:
             at = end + size + 2
         return contents
 
-    def status(self) -> dict[str, bool]:
-        """Each file that differs from HEAD, and whether it is untracked."""
+    def status(self, *, repos: bool = False) -> dict[str, bool]:
+        """Each file that differs from HEAD, and whether it is new. `repos` adds inner repos, as `NAME/`."""
         options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
         entries = self.run("status", *options, env={"GIT_OPTIONAL_LOCKS": "1"}).split("\0")
-        return {entry[3:]: entry[0] == "?" for entry in entries if entry and not entry.endswith("/")}
+        return {entry[3:]: entry[0] == "?" for entry in entries if entry and (repos or entry[-1] != "/")}
 
     def stage(self, paths: Iterable[str], env: Mapping[str, str] | None = None) -> None:
         """Make the index hold these files as they are on disk, ignored or missing ones too."""

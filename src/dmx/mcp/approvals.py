@@ -40,6 +40,8 @@ def command_text(call: Call, codes: Codes) -> str:
         return "Nothing waits for approval. Call loop_status and follow its reply."
     # The person sees this text, so it names what their word covers, whatever the agent relayed.
     covered = [f"committing {', '.join(gate.uncommitted[:20])}"] * bool(gate.uncommitted) + gate.concerns[:20]
+    if gate.edited and gate.files:
+        covered.append(f"as it is now, changed since it was shown: {'; '.join(gate.files[:20])}")
     call_it = f'Call loop_continue with approval="{codes.issue(gate)}" and follow its reply.'
     return "\n".join([f"I approve: {gate.title}", *(f"- {each}" for each in covered), call_it])
 

@@ -7,7 +7,7 @@ from dmx.engine import concerns, rules, verdict
 from dmx.engine.session import Session
 from dmx.engine.state import BY_HAND, Job
 from dmx.errors import DmxError
-from dmx.evidence import review, suite, tree
+from dmx.evidence import masking, review, suite, tree
 
 START, END = "<!-- dmx:evidence -->", "<!-- /dmx:evidence -->"
 _LISTED = 40
@@ -35,7 +35,7 @@ def section(session: Session) -> str:
     lines += _listed(
         "Waived", [plain(f"{w['check']} by {w.get('by')} ({w['channel']}): {w['reason']}") for w in waivers]
     )
-    return "\n".join(lines)
+    return masking.mask("\n".join(lines), session.ws.env)
 
 
 def criteria_table(proofs: list[review.Proof]) -> list[str]:

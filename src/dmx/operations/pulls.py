@@ -35,6 +35,8 @@ def open_pr(
     title = mechanics.checked_title(title)
     body = mechanics.checked_text("body", body, mechanics.MAX_BODY_CHARS, required=False)
     base = base.strip() and branches.checked(call.ws, base)
+    if base:
+        branches.fetch(call.ws, base)
     arguments = {"title": title, "body": body, "draft": draft, "base": base}
     branches.require_fork_point(call.ws)
     tests = _run_tests(call, draft)
@@ -89,7 +91,7 @@ def _require_ready(session: Session, draft: bool) -> None:
 
 def _objection(session: Session, arguments: Json, tests: Tested) -> Request | None:
     content = session.content()
-    found = concerns.of_pr(session.ticket, session.job, content["change"])
+    found = concerns.of_pr(session.ticket, session.job, content["change"], arguments.get("base", ""))
     if arguments and not found and not arguments["draft"]:
         if tests is None or tests[0] != content["code"]:
             raise DmxError("The code changed while its tests ran. Call open_pr again.")
@@ -169,7 +171,6 @@ def _choose_base(
     """The base that was asked for, else the open PR's, else the usual one."""
     ws = session.ws
     if given:
-        branches.fetch(ws, given)
         if given == ws.branch or not branches.on_origin(ws, given):
             raise DmxError(f"A PR cannot go into {given}: origin has no other branch of that name.")
         if desk.github and open_pull and open_pull.base != given:
