@@ -221,7 +221,7 @@ def test_work_done_with_no_loop_gets_the_tests_alone(agent, ci):
     agent.call("start_ticket", title="Add a rate", spec=False)
     agent.write(EXTRA)
     agent.call("commit", message="feat: add a rate")
-    assert "Loop release passed" in open_pr(agent)
+    assert "Pushed" in open_pr(agent)
     clone = ci(agent)
     commit(clone, {"extra.py": "RATE = 2\n"})
     assert passes(clone)["stages"] == {}
