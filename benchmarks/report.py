@@ -10,7 +10,7 @@ def number(value):
         value
         if isinstance(value, str)
         else f"{value:,.0f}"
-        if value >= 10 or value % 1 == 0
+        if value >= 100 or value % 1 == 0
         else f"{value:.1f}"
     )
 

@@ -83,7 +83,6 @@ def made(value):
 def at_gate(root, plan):
     """A second ticket that waits at its plan gate, taken there through the command line."""
     times = {}
-    run(root, "git", "switch", "-q", "main")
     times["start"] = timed(run, root, *DMX, "start", "spec")
     times["start-ticket"] = timed(run, root, *DMX, "start-ticket", "Second")
     write(root, {".dmx/spec.md": ticket.SPEC.replace(ticket.BRANCH, "feature-second")})
@@ -100,14 +99,18 @@ def measure_case(root, extra, plan, peer_program):
     ticket.project(root, extra)
     with Wire(DMX, root) as wire:
         ticket.through_dmx(wire, root, plan, reading=0.2)
-        cli = {"verify": timed(run, root, *DMX, "verify", "--base", "origin/main")} | at_gate(root, plan)
+        cli = {"verify": timed(run, root, *DMX, "verify", "--base", "origin/main")}
+        run(root, "git", "switch", "-q", "main")
+        idle = medians(9, **{"MCP loop_status, no gate": lambda: wire.call("loop_status")})
+        del wire.times[-9:]
+        cli |= at_gate(root, plan)
         for _ in range(5):
             wire.call("loop_status")
             wire.call("get_skill_definition", name="plan")
             listed = wire.call("list_skills", query="helm preview")
         by_tool = {tool: [ms for name, ms in wire.times if name == tool] for tool, _ in wire.times}
         found = {f"MCP {tool}": statistics.median(times) for tool, times in by_tool.items()}
-        found |= {"Skill query, bytes": len(listed.encode()), "Server memory, MB": wire.megabytes()}
+        found |= idle | {"Skill query, bytes": len(listed.encode()), "Server memory, MB": wire.megabytes()}
     with Wire(peer_program, root) as wire:
         theirs = medians(
             5, loop_status=lambda: wire.call("loop_status"), list_skills=lambda: wire.call("list_skills")

@@ -11,12 +11,13 @@ from dmx.hosts import confinement
 @click.command()
 def serve() -> None:
     """Run the MCP server on standard input and output."""
-    # Importing the SDK makes many objects and no garbage; collecting meanwhile only slows the start.
+    # Importing the SDK makes many objects and little garbage, so one collection at its end is enough.
     gc.disable()
     import asyncio
 
     from dmx.mcp import driven, server
 
+    gc.collect(0)
     gc.freeze()
     gc.enable()
     asyncio.run(driven.serve() if os.environ.get(confinement.INSIDE) else server.serve())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dmx.engine import reviews, rules, store
 from dmx.engine.state import BY_HAND, Baseline, Job, Rules, Run
-from dmx.evidence import guards, hidden, tree
+from dmx.evidence import hidden, tree
 from dmx.hosts.git import Git, GitError
 from dmx.project import spec, tasks, tickets
 from dmx.project.tickets import SPEC, TASKS, Ticket
@@ -186,6 +186,8 @@ def _from_base(ticket: Ticket, held: Rules) -> list[str]:
 @functools.lru_cache(maxsize=8)
 def _weakened(git: Git, old: str | None, new: str) -> list[str]:
     """One operation asks this several times, and a large diff takes long to read."""
+    from dmx.evidence import guards
+
     return guards.weakened(git, old, new) if old and old != new else []
 
 

@@ -8,14 +8,23 @@ from dmx.evidence import litter, masking, tree
 from dmx.project.workspace import Workspace
 
 MAX_LOOKED_AT = 2_000
+MAX_PATHSPECS = 200
 
 
 def listed(ws: Workspace) -> list[str]:
     """Ignored files and folders, and repos inside this one, less caches, build output and secrets."""
-    ignored = ws.git.run("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    ignored = ws.git.run("ls-files", *options, "--", *_beside_dmx(ws))
     paths = {*ignored.split("\0")[:-1], *tree.snapshot(ws).nested}
     own = (path for path in paths if ".dmx/" not in path and not litter.is_output(path))
     return sorted(path for path in own if not masking.is_secret_file(path))
+
+
+def _beside_dmx(ws: Workspace) -> list[str]:
+    """Told what to leave out, git would still walk every job folder. Told where to look, it does not."""
+    levels = [folder for folder in (ws.root, *ws.root.parents) if folder.is_relative_to(ws.top)]
+    paths = {path for folder in levels for path in folder.iterdir()} - {*levels, ws.dmx, ws.top / ".git"}
+    return [f":(literal){ws.in_repo(path)}" for path in paths] if len(paths) <= MAX_PATHSPECS else []
 
 
 def needed(ws: Workspace, paths: list[str], since: str) -> list[str]:

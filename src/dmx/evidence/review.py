@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dmx.errors import DmxError
-from dmx.evidence import criteria, guards, masking, tree
+from dmx.evidence import masking, tree
 from dmx.hosts import files
 from dmx.project.tickets import Ticket
 
@@ -55,6 +55,8 @@ def load(ticket: Ticket) -> dict[str, Any]:
 
 def prove(ticket: Ticket, report: dict[str, Any], results: dict[str, str] | None) -> list[Proof]:
     """Each criterion of the spec against the runner's results. The report only says where to look."""
+    from dmx.evidence import criteria, guards
+
     ws, fork_point = ticket.ws, ticket.fork_point
     touched = guards.touched(ws.git, fork_point, tree.snapshot(ws).tree) if fork_point else set()
     proofs = []
