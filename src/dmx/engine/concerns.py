@@ -186,9 +186,11 @@ def _from_base(ticket: Ticket, held: Rules) -> list[str]:
 @functools.lru_cache(maxsize=8)
 def _weakened(git: Git, old: str | None, new: str) -> list[str]:
     """One operation asks this several times, and a large diff takes long to read."""
+    if not old or all("/.dmx/" in f"/{change.path}" for change in git.changes(old, new)):
+        return []
     from dmx.evidence import guards
 
-    return guards.weakened(git, old, new) if old and old != new else []
+    return guards.weakened(git, old, new)
 
 
 def _tests(ticket: Ticket, baseline: Baseline) -> list[str]:
