@@ -320,3 +320,22 @@ def test_a_test_command_cannot_write_into_the_protocol(shared_server, tmp_path):
     (agent.root / ".git/hooks/pre-commit").chmod(0o755)
     agent.reach("dev")
     assert "finished pass 1" in agent.build_phase(PHASES[0])
+
+
+def test_a_spec_that_is_kept_out_of_commits_is_named(agent):
+    token = "ghp_" + "aB3dE5fG7hI9jK1lM2nO4pQ6rS8tU0vWxYz1"
+    agent.write_spec(body=SPEC_BODY.replace("Shops want", f"The log shows {token}. Shops want"))
+    assert "Not committed: .dmx/spec.md (holds" in agent.approve()
+    assert token not in git(agent.root, "log", "-p")
+
+
+@pytest.mark.parametrize("lost", [".dmx/skills/one.md", ".dmx/loops/mine.yaml"])
+def test_a_file_that_goes_missing_mid_run_leaves_a_way_on(agent, lost):
+    mine = {".dmx/loops/mine.yaml": "name: mine\nskills: [one]\n", ".dmx/skills/one.md": "Do it."}
+    agent.write(mine)
+    agent.call("run_loop", name="mine")
+    agent.write({lost: None})
+    failing = ("loop_status", {}) if "skills" in lost else ("loop_advance", {"skill": "one"})
+    assert "cancel" in agent.error(failing[0], **failing[1])
+    agent.write(mine)
+    assert "waits at its gate" in agent.call("loop_advance", skill="one")

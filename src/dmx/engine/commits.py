@@ -37,11 +37,11 @@ def commit_work(ticket: Ticket, message: str, *, stage_all: bool = True) -> Comm
     return Committed(paths, (snapshot.left_out if stage_all else {}) | secrets)
 
 
-def commit_records(ticket: Ticket, job: Job, message: str, *, with_memory: bool = False) -> None:
-    """Commit the job's own files and nothing else. Whatever the user has staged stays staged."""
+def commit_records(ticket: Ticket, job: Job, message: str, *, with_memory: bool = False) -> list[str]:
+    """Commit the job's own files alone: what the user has staged stays staged. Says what it held back."""
     ws = ticket.ws
     if not ws.on_work_branch or job.pending or ws.git.ask("check-ignore", str(ws.dmx / "config.md")):
-        return
+        return []
     if job.filed:
         ticket.file_away()
     live = {run.file_name for run in job.runs if run.live and not run.pr}
@@ -49,13 +49,15 @@ def commit_records(ticket: Ticket, job: Job, message: str, *, with_memory: bool 
     own += [ticket.folder / SPEC, ticket.folder / TASKS]
     names = {SPEC, TASKS, NOTES, *(memory.BANK if with_memory else ())} - ticket.foreign().keys()
     paths = {ws.in_repo(path) for path in own + [ws.dmx / name for name in names]}
-    paths -= new_secrets(ws, sorted(paths)).keys()
+    secrets = new_secrets(ws, sorted(paths))
+    paths -= secrets.keys()
     try:
         ws.git.stage(paths)
         if changed := [path for path in _staged(ws) if path in paths]:
             ws.git.commit(message, "--no-verify", only=changed)
     finally:
         ws.refresh()
+    return [f"Not committed: {path} ({why}). Take that out." for path, why in secrets.items()]
 
 
 def push(ws: Workspace) -> None:

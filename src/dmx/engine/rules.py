@@ -6,6 +6,7 @@ from typing import Any
 
 from dmx.engine.definition import Loop
 from dmx.engine.state import Json, Rules
+from dmx.errors import DmxError
 from dmx.hosts.files import text_of
 from dmx.project import settings
 from dmx.project.lookup import BUNDLED_TIER
@@ -27,7 +28,10 @@ def current(ws: Workspace, held: Rules, live: Iterable[str]) -> Rules:
         if loop_files != held.loop_files or name not in loops:
             from dmx.engine import loopfiles
 
-            loops |= {each.name: each.to_json() for each in loopfiles.load_chain(lookup, name).values()}
+            try:
+                loops |= {each.name: each.to_json() for each in loopfiles.load_chain(lookup, name).values()}
+            except DmxError as error:
+                raise DmxError(f"{error}\nThe run goes on once that is mended. Or cancel it.") from None
     # Loops that the live ones cannot reach were not read again, so the hash cannot vouch for them.
     if loops.keys() - _reachable(loops, live) and loop_files != held.loop_files:
         loop_files = held.loop_files

@@ -160,7 +160,7 @@ class Session:
                 self.ticket.add_notes(job.owed_notes, filed=job.filed)
             job.owed_notes = []
             if job.owed_commit:
-                commits.commit_records(self.ticket, job, job.owed_commit)
+                self.news += commits.commit_records(self.ticket, job, job.owed_commit)
                 job.owed_commit = None
             if job.owed_push and job.pr and job.pr.get("change") == self.content()["change"]:
                 commits.push(self.ws)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dmx.engine import store
 from dmx.engine.state import Run
+from dmx.errors import DmxError
 from dmx.hosts import files
 from dmx.operations.call import Call
 from dmx.project import memory, skills
@@ -20,7 +21,10 @@ ENDED_BY = {"commit": "commit", "quick-change": "commit", "create-pr": "open_pr"
 
 def in_loop(call: Call, ticket: Ticket, run: Run) -> str:
     """All that an agent needs for the run's current skill."""
-    skill = skills.load(ticket.ws.lookup, run.skill or "")
+    try:
+        skill = skills.load(ticket.ws.lookup, run.skill or "")
+    except DmxError as error:
+        raise DmxError(f"{error} Loop {run.loop_name} needs it: restore it, or cancel the run.") from None
     first = {skill.arguments[0].name: run.description} if skill.arguments and run.description else None
     text = skill.text(first).strip()
     parts = [f"{HEADING}{run.loop_name}: skill {skill.name}"]
