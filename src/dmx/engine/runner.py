@@ -66,15 +66,16 @@ def is_quick(ws: Workspace, tool: str, asked: Json) -> bool:
     return is_bundled(ws, tool) and (tool not in NEEDS_SUITE or suite.cached(ws, since) is not None)
 
 
-def run_one(ticket: Ticket, validator: Validator, asked: Json, script: Path | None = None) -> Json:
+def run_one(ticket: Ticket, validator: Validator, asked: Json) -> Json:
     """A validator's output, fit to be committed. Any fault of its own is a failure."""
     ws, tool = ticket.ws, validator.tool
     context = asked["loop_context"] | {"timeout_seconds": validator.timeout_seconds}
     try:
-        if script is None and is_bundled(ws, tool):
+        found = ws.lookup.validator(tool)
+        if found and found.bundled:
             output = importlib.import_module(f"dmx.validators.{tool}").check(ticket, context)
-        elif script := script or (found.path if (found := ws.lookup.validator(tool)) else None):
-            output = _run_script(ws, script, asked | {"loop_context": context}, validator.timeout_seconds)
+        elif found:
+            output = _run_script(ws, found.path, asked | {"loop_context": context}, validator.timeout_seconds)
         else:
             raise DmxError(f"validators/{tool}.py is missing.")
     except DmxError as error:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dmx.engine import commits, concerns, gate, machine, rules, runner, store, verdict
 from dmx.engine.definition import Loop
@@ -130,8 +130,7 @@ class Session:
 
     def _add_phase(self, title: str, failed: list[verdict.Check]) -> None:
         items = [
-            (f"Fix what {check.name.rpartition('/')[2]} found", check.findings[:10] or [check.message])
-            for check in failed
+            (f"Fix what {check.short_name} found", check.findings[:10] or [check.message]) for check in failed
         ]
         text = tasks.without_phase(self.ticket.text(tickets.TASKS) or "", title)
         self.ticket.write(self.ticket.path(tickets.TASKS), tasks.with_phase(text, title, items))
@@ -189,6 +188,19 @@ def opened(ws: Workspace) -> Iterator[Session]:
         session = Session(ws)
         session.settle()
         yield session
+
+
+@contextlib.contextmanager
+def opened_after_checks(ws: Workspace, deadline: float, news: Sequence[str] = ()) -> Iterator[Session]:
+    """Like `opened`, once the job's validators are done or the deadline has come. `news` is carried over."""
+    while True:
+        with opened(ws) as session:
+            session.news[:0] = [line for line in news if line not in session.news]
+            if not session.job.checking or time.monotonic() >= deadline:
+                yield session
+                return
+        news = session.news
+        wait_for_checks(session.job, deadline)
 
 
 def wait_for_checks(job: Job, deadline: float) -> None:

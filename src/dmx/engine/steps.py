@@ -183,7 +183,7 @@ def _pr_is_the_gate(job: Job, run: Run) -> bool:
 
 def _failed_check(opened: Gate, name: str) -> Check:
     for check in opened.failed:
-        if name.strip() in (check.name, check.name.rpartition("/")[2]):
+        if name.strip() in (check.name, check.short_name):
             return check
     raise DmxError(f"No failed check is named {name!r}. {nearest(name, (c.name for c in opened.failed))}")
 

@@ -22,13 +22,17 @@ class Check:
     reworkable: bool = True
 
     @property
+    def short_name(self) -> str:
+        return self.name.rpartition("/")[2]
+
+    @property
     def is_tests(self) -> bool:
         return self.name.endswith("/tests_pass")
 
     def line(self, findings: int = 10) -> str:
         more = len(self.findings) - findings
         listed = self.findings[:findings] + [f"and {more} more"] * (more > 0)
-        return "\n  - ".join([f"{self.name.rpartition('/')[2]}: {self.message}", *listed])
+        return "\n  - ".join([f"{self.short_name}: {self.message}", *listed])
 
 
 @dataclass

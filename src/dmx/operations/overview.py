@@ -1,6 +1,5 @@
 """Where a branch's job stands, as data."""
 
-import time
 from dataclasses import dataclass
 
 from dmx.engine import concerns, steps
@@ -34,16 +33,11 @@ class Overview:
 
 def overview(call: Call) -> Overview:
     """Waits for running validators until the call's deadline."""
-    notices: list[str] = []
-    while True:
-        with sessions.opened(call.ws) as session:
-            notices += session.news
-            if not session.job.checking or time.monotonic() >= call.deadline:
-                return _of(session, notices)
-        sessions.wait_for_checks(session.job, call.deadline)
+    with sessions.opened_after_checks(call.ws, call.deadline) as session:
+        return _of(session)
 
 
-def _of(session: sessions.Session, notices: list[str]) -> Overview:
+def _of(session: sessions.Session) -> Overview:
     job, plan, gate = session.job, session.ticket.plan, steps.show(session)
     run = job.live or (job.runs[-1] if job.runs else None)
     names = dict.fromkeys([*job.rules.stages, *(each.loop_name for each in job.runs)])
@@ -65,7 +59,7 @@ def _of(session: sessions.Session, notices: list[str]) -> Overview:
         waits_for=waits_for,
         gate=gate,
         run=run,
-        notices=notices,
+        notices=session.news,
         next_step=next_step(session),
     )
 

@@ -1,7 +1,6 @@
 """Where a job stands, in words for a model, ending in one clear next action."""
 
 import contextlib
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,13 +27,9 @@ def act(call: Call, move: Callable[[Session], object]) -> str:
 
 def after_checks(call: Call, session: Session) -> str:
     """`standing`, once the validators end or the call's time is up. Call it without the lock."""
-    while True:
-        sessions.wait_for_checks(session.job, call.deadline)
-        news = session.news
-        with sessions.opened(call.ws) as session:
-            session.news[:0] = [line for line in news if line not in session.news]
-            if not session.job.checking or time.monotonic() >= call.deadline:
-                return standing(call, session)
+    sessions.wait_for_checks(session.job, call.deadline)
+    with sessions.opened_after_checks(call.ws, call.deadline, session.news) as later:
+        return standing(call, later)
 
 
 def standing(call: Call, session: Session) -> str:

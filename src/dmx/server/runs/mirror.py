@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dmx.errors import DmxError
-from dmx.hosts.files import MAX_TEXT_BYTES
+from dmx.hosts.files import MAX_TEXT_BYTES, text_of
 from dmx.hosts.git import Git, GitError
 from dmx.project.workspace import digest
 from dmx.server.runs.records import Repo
@@ -58,7 +58,7 @@ class Mirror:
         """Those of the files that exist, as git stores them: a symlink is only its text."""
         blobs = self.git.blobs([f"{commit}:{path}" for path in paths])
         return {
-            path: blob.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+            path: text_of(blob)
             for path, blob in zip(paths, blobs, strict=True)
             if blob and len(blob) <= MAX_TEXT_BYTES
         }
