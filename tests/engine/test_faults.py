@@ -339,3 +339,11 @@ def test_a_file_that_goes_missing_mid_run_leaves_a_way_on(agent, lost):
     assert "cancel" in agent.error(failing[0], **failing[1])
     agent.write(mine)
     assert "waits at its gate" in agent.call("loop_advance", skill="one")
+
+
+def test_what_a_killed_write_left_behind_is_not_committed(agent):
+    agent.write_spec()
+    (agent.job_folder() / ".spec.json.26eba738.dmx-tmp").write_text("{")
+    agent.approve()
+    assert "dmx-tmp" not in git(agent.root, "ls-files")
+    assert git(agent.root, "status", "--porcelain") == ""

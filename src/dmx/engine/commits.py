@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dmx.engine.state import Job
 from dmx.errors import DmxError
-from dmx.evidence import masking, tree
+from dmx.evidence import litter, masking, tree
 from dmx.project import memory
 from dmx.project.tickets import NOTES, SPEC, TASKS, Ticket
 from dmx.project.workspace import Workspace
@@ -49,6 +49,7 @@ def commit_records(ticket: Ticket, job: Job, message: str, *, with_memory: bool 
     own += [ticket.folder / SPEC, ticket.folder / TASKS]
     names = {SPEC, TASKS, NOTES, *(memory.BANK if with_memory else ())} - ticket.foreign().keys()
     paths = {ws.in_repo(path) for path in own + [ws.dmx / name for name in names]}
+    paths = {path for path in paths if not litter.is_cache(path)}
     secrets = new_secrets(ws, sorted(paths))
     paths -= secrets.keys()
     try:
